@@ -1,0 +1,46 @@
+"""Audio as the core sees it: mono float32 in [-1, 1], at 16 kHz unless stated."""
+
+from pathlib import Path
+
+import av
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+Samples = NDArray[np.float32]
+SAMPLE_RATE = 16_000
+
+
+def from_pcm(pcm: bytes, channels: int = 1) -> Samples:
+    """Mix interleaved 16-bit PCM down to mono."""
+    if channels < 1 or len(pcm) % (2 * channels):
+        raise ValueError(f"{len(pcm)} bytes are not whole 16-bit samples in {channels} channel(s)")
+    samples = np.frombuffer(pcm, np.int16).astype(np.float32) / np.float32(32768)
+    return samples if channels == 1 else samples.reshape(-1, channels).mean(axis=1, dtype=np.float32)
+
+
+def to_pcm(samples: Samples) -> bytes:
+    return np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16).tobytes()
+
+
+def resample(samples: Samples, rate: int, to_rate: int = SAMPLE_RATE) -> Samples:
+    return np.asarray(soxr.resample(samples, rate, to_rate), np.float32)
+
+
+def read_channels(path: Path | str, rate: int = SAMPLE_RATE) -> Samples:
+    """Decode a file in any common format to [channels, samples]."""
+    resampler = av.AudioResampler(format="fltp", rate=rate)
+    # Opened here, so that FFmpeg never takes the name for an address.
+    with Path(path).open("rb") as file:
+        try:
+            with av.open(file, "r") as container:
+                frames = [*container.decode(audio=0), None]
+                parts = [out.to_ndarray() for frame in frames for out in resampler.resample(frame)]
+            return np.concatenate(parts, axis=1, dtype=np.float32)
+        except (av.FFmpegError, IndexError, ValueError) as error:
+            raise ValueError(f"{path} holds no audio that can be decoded") from error
+
+
+def read(path: Path | str, rate: int = SAMPLE_RATE) -> Samples:
+    """Decode a file in any common format to mono."""
+    return np.asarray(read_channels(path, rate).mean(axis=0), np.float32)

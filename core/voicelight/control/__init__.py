@@ -1,0 +1,1 @@
+"""The hybrid controller: no I/O, no clock, no model."""

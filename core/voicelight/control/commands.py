@@ -1,0 +1,143 @@
+"""Everything the controller can decide. Applications receive the same objects as events."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from voicelight.control.events import Expectation
+
+
+@dataclass(frozen=True, slots=True)
+class Duck:
+    """Play on, at -15 dB."""
+
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """Fall silent, keeping every sample."""
+
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
+class Resume:
+    """Play on at full volume."""
+
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
+class Interrupt:
+    """Drop the rest of the reply. Running tools go on."""
+
+    t: float
+    reason: Literal["words", "answer", "continuation", "stalled"]
+
+
+@dataclass(frozen=True, slots=True)
+class TakeBack:
+    """Remove the last commit's message from history; the next commit repeats its `text`."""
+
+    t: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class StartTurn:
+    """The caller has the floor. A `Commit` or an `Abandon` follows."""
+
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    """The turn is over: store `text` and answer it.
+
+    `promotes` is the generation of the candidate that answers these very words, if one does.
+    """
+
+    t: float
+    text: str
+    silence_s: float
+    p_end: float | None
+    reason: Literal["silence", "no_new_words", "too_long", "call_ended"]
+    promotes: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Abandon:
+    """The turn had no words in it, so there is nothing to answer."""
+
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
+class Backchannel:
+    """The caller acknowledged the agent without taking the floor."""
+
+    t: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Ignore:
+    """Transcribed words that were not the caller's."""
+
+    t: float
+    text: str
+    reason: Literal["echo", "background"]
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """Estimate whether the turn ended at `pause_t`, and answer with an `Evidence` event."""
+
+    t: float
+    pause_t: float
+    text: str
+    agent_text: str
+    expectation: Expectation
+
+
+@dataclass(frozen=True, slots=True)
+class Speculate:
+    """Start a private reply to `text`."""
+
+    t: float
+    generation: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Withdraw:
+    """Discard a private reply, leaving no trace."""
+
+    t: float
+    generation: int
+
+
+@dataclass(frozen=True, slots=True)
+class Bridge:
+    """A tool is slow and the caller has heard nothing: say `text`, as an utterance of its own."""
+
+    t: float
+    text: str
+
+
+Command = (
+    Duck
+    | Pause
+    | Resume
+    | Interrupt
+    | TakeBack
+    | StartTurn
+    | Commit
+    | Abandon
+    | Backchannel
+    | Ignore
+    | Score
+    | Speculate
+    | Withdraw
+    | Bridge
+)

@@ -1,0 +1,1 @@
+"""What the audio and the words say about the caller."""
