@@ -1,0 +1,1 @@
+"""Measurements of VoiceLight, side by side with the stock frameworks."""
