@@ -4,7 +4,6 @@ from pathlib import Path
 
 import av
 import numpy as np
-import soxr
 from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
@@ -23,8 +22,36 @@ def to_pcm(samples: Samples) -> bytes:
     return np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16).tobytes()
 
 
+class Resampler:
+    """Converts a stream, holding back only a millisecond or two of it."""
+
+    def __init__(self, to_rate: int = SAMPLE_RATE) -> None:
+        self._to_rate = self._rate = to_rate
+        self._resampler: av.AudioResampler | None = None
+
+    def push(self, samples: Samples, rate: int) -> Samples:
+        if rate != self._rate:
+            tail, self._rate = self.flush(), rate
+            return np.concatenate([tail, self.push(samples, rate)])
+        if rate == self._to_rate or not len(samples):
+            return samples
+        self._resampler = self._resampler or av.AudioResampler("flt", "mono", self._to_rate)
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples, np.float32)[None], "flt", "mono")
+        frame.sample_rate = rate
+        return self._join(self._resampler.resample(frame))
+
+    def flush(self) -> Samples:
+        resampler, self._resampler = self._resampler, None
+        return self._join(resampler.resample(None) if resampler else [])
+
+    @staticmethod
+    def _join(frames: list[av.AudioFrame]) -> Samples:
+        return np.concatenate([np.zeros(0), *(frame.to_ndarray()[0] for frame in frames)], dtype=np.float32)
+
+
 def resample(samples: Samples, rate: int, to_rate: int = SAMPLE_RATE) -> Samples:
-    return np.asarray(soxr.resample(samples, rate, to_rate), np.float32)
+    resampler = Resampler(to_rate)
+    return np.concatenate([resampler.push(samples, rate), resampler.flush()])
 
 
 def read_channels(path: Path | str, rate: int = SAMPLE_RATE) -> Samples:

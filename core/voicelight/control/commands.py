@@ -5,6 +5,9 @@ from typing import Literal
 
 from voicelight.control.events import Expectation
 
+InterruptReason = Literal["words", "answer", "continuation", "stalled", "tool_limit"]
+CommitReason = Literal["silence", "no_new_words", "too_long", "call_ended"]
+
 
 @dataclass(frozen=True, slots=True)
 class Duck:
@@ -29,10 +32,10 @@ class Resume:
 
 @dataclass(frozen=True, slots=True)
 class Interrupt:
-    """Drop the rest of the reply. Running tools go on."""
+    """Drop the rest of the reply. Running tools go on, unless they have met their limit."""
 
     t: float
-    reason: Literal["words", "answer", "continuation", "stalled"]
+    reason: InterruptReason
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,15 +64,16 @@ class Commit:
     text: str
     silence_s: float
     p_end: float | None
-    reason: Literal["silence", "no_new_words", "too_long", "call_ended"]
+    reason: CommitReason
     promotes: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Abandon:
-    """The turn had no words in it, so there is nothing to answer."""
+    """The turn had no words in it. `untranscribed_s` is speech to which the STT said nothing at all."""
 
     t: float
+    untranscribed_s: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

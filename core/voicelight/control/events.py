@@ -98,9 +98,12 @@ class ReplyEnded:
 
 @dataclass(frozen=True, slots=True)
 class ToolStarted:
+    """A tool is running. The conversation does not wait for a `background` one."""
+
     t: float
     call_id: str
     name: str = ""
+    background: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,5 +151,13 @@ AgentEvent = (
     ReplyStarted | PlaybackStarted | WordHeard | QuestionEnding | ReplyEnded | ToolStarted | ToolFinished
 )
 Event = (
-    VoiceEvent | AgentEvent | Transcript | Evidence | CandidateLost | PresetChanged | Expect | Tick | CallEnded
+    VoiceEvent
+    | AgentEvent
+    | Transcript
+    | Evidence
+    | CandidateLost
+    | PresetChanged
+    | Expect
+    | Tick
+    | CallEnded
 )

@@ -1,0 +1,65 @@
+"""The one set of options that both plugins take."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from voicelight.control.events import Preset
+from voicelight.control.words import ACKNOWLEDGEMENTS
+
+Speculation = Literal["auto", "always", "never"]
+
+_ENGLISH_BRIDGES = ("One moment.", "Let me check that.", "Just a second.", "Bear with me.")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Config:
+    """Options for a call. The defaults work offline on a CPU.
+
+    Attributes:
+        preset: How long to wait in a pause before answering.
+        language: The caller's language, until the STT reports one.
+        acknowledgements: Words and phrases that do not interrupt the agent.
+        speculation: "auto" prepares replies early with services known to keep no state.
+        bridges: Phrases to say while a slow tool runs. By default English ones, in English calls.
+        reply_timeout_s: A reply that makes no progress for this long is given up.
+        tool_timeout_s: A tool still running after this long is cancelled.
+        max_tool_rounds: Tool rounds allowed in answer to one turn.
+        smart_turn: A Smart Turn ONNX file to use in place of Pipecat's or the model hub's.
+        event_log: A new file to write the call's events to, or a folder for one file per call.
+        log_words: Whether the event log holds what was said.
+    """
+
+    preset: Preset = "balanced"
+    language: str = "en"
+    acknowledgements: Collection[str] = ACKNOWLEDGEMENTS
+    speculation: Speculation = "auto"
+    bridges: Sequence[str] | None = None
+    reply_timeout_s: float = 20.0
+    tool_timeout_s: float = 30.0
+    max_tool_rounds: int = 8
+    smart_turn: Path | None = None
+    event_log: Path | str | None = None
+    log_words: bool = True
+
+    def __post_init__(self) -> None:
+        check_choice("preset", self.preset, Preset)
+        check_choice("speculation", self.speculation, Speculation)
+        for name in ("acknowledgements", "bridges"):
+            if isinstance(getattr(self, name), str):
+                raise ValueError(f"{name} takes a list of phrases, not one string")
+        for name in ("reply_timeout_s", "tool_timeout_s", "max_tool_rounds"):
+            if not getattr(self, name) > 0:
+                raise ValueError(f"{name} must be positive, not {getattr(self, name)!r}")
+
+    @property
+    def bridge_phrases(self) -> Sequence[str]:
+        if self.bridges is not None:
+            return self.bridges
+        return _ENGLISH_BRIDGES if self.language.lower().startswith("en") else ()
+
+
+def check_choice(name: str, value: str, literal: object) -> None:
+    if value not in get_args(literal):
+        raise ValueError(f"{name} must be one of {', '.join(get_args(literal))}, not {value!r}")

@@ -1,0 +1,107 @@
+"""The event log: JSON lines of all that the controller was told and decided, and no audio.
+
+The first line gives the format's version and the configuration. Feeding the logged events to a
+new controller gives the logged commands.
+"""
+
+import json
+import re
+import uuid
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import TypeAdapter
+
+from voicelight.control import words
+from voicelight.control.commands import Command
+from voicelight.control.config import Config
+from voicelight.control.controller import Controller
+from voicelight.control.events import Event, Preset, PresetChanged, Tick
+from voicelight.playout import Cut
+
+VERSION = 1
+
+Record = Event | Command | Cut
+
+_NAMES = {kind: re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(Record)}
+_KINDS = {name: kind for kind, name in _NAMES.items()}
+_SPOKEN_FIELDS = ("text", "agent_text", "word", "heard", "unheard")
+_LOGGED_OPTIONS = ("preset", "language", "reply_timeout_s", "tool_timeout_s", "max_tool_rounds", "log_words")
+
+
+def record(item: Record) -> dict[str, Any]:
+    """An event or command as JSON data."""
+    return {"type": _NAMES[type(item)], **asdict(item)}
+
+
+class EventLog:
+    """Writes one call's log. It never overwrites a file."""
+
+    def __init__(self, path: Path, config: Config, *, speculate: bool) -> None:
+        if path.is_dir():
+            path /= f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}.jsonl"
+        self._log_words = config.log_words
+        self._file = path.open("x", encoding="utf-8", buffering=1)
+        options = {name: getattr(config, name) for name in _LOGGED_OPTIONS}
+        options |= {"acknowledgements": sorted(config.acknowledgements), "bridges": [*config.bridge_phrases]}
+        self._write({"type": "voicelight_log", "version": VERSION, "speculate": speculate, "config": options})
+
+    def write(self, item: Record) -> None:
+        data = record(item)
+        if not self._log_words:
+            data |= {k: " ".join("•" for _ in words.split(data[k])) for k in _SPOKEN_FIELDS if k in data}
+        self._write(data)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, data: dict[str, Any]) -> None:
+        self._file.write(json.dumps(data) + "\n")
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedCall:
+    config: Config
+    speculate: bool
+    records: list[Record]
+
+    def replay(self, preset: Preset | None = None) -> Iterator[Command]:
+        """What the controller decides on the logged events, with the logged preset or another."""
+        if not self.config.log_words:
+            raise ValueError("this log was written without words, so its decisions cannot be replayed")
+        config = replace(self.config, preset=preset) if preset else self.config
+        controller = Controller(config, speculate=self.speculate)
+        for event in self.records:
+            if not isinstance(event, Event) or (preset and isinstance(event, Tick | PresetChanged)):
+                continue
+            while preset and controller.deadline <= event.t:
+                yield from controller.handle(Tick(controller.deadline))
+            yield from controller.handle(event)
+
+
+def read(path: Path) -> LoggedCall:
+    """Open a log. A last line cut short by a crash is left out."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    try:
+        header = json.loads(lines[0][1])
+        version, speculate, options = header["version"], header["speculate"], header["config"]
+        config = Config(**options) if version == VERSION else None
+    except (IndexError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is not a VoiceLight event log") from error
+    if config is None:
+        raise ValueError(f"{path} has log format {version}, and this release reads format {VERSION}")
+    adapters = {name: TypeAdapter(kind) for name, kind in _KINDS.items()}
+    records: list[Record] = []
+    for number, line in lines[1:]:
+        try:
+            data = json.loads(line)
+            records.append(adapters[data["type"]].validate_python(data))
+        except (KeyError, TypeError, ValueError) as error:
+            if number == lines[-1][0] and not text.rstrip(" ").endswith(("\n", "}")):
+                break
+            raise ValueError(f"{path}, line {number}: not an event or command") from error
+    return LoggedCall(config, speculate, records)

@@ -1,0 +1,219 @@
+"""Holds the agent's audio and lets it out just in time, so that it can still be ducked or kept."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeAlias
+
+import numpy as np
+
+from voicelight.audio import Samples
+from voicelight.control import events as ev
+from voicelight.playout.position import Position
+from voicelight.playout.utterance import Cue, Due, Heard, Utterance
+
+DUCKED = 10 ** (-15 / 20)
+FADE_S = 0.015
+LONGEST_LEAD_S = 0.2
+_STARVED_S = 0.1  # a TTS that has sent nothing for this long will not fill the chunk
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk(Generic[Cue]):
+    """Audio to send now. Report its `mark`, if it has one, when it has been written or played."""
+
+    samples: Samples
+    mark: int | None
+    utterance: Utterance[Cue]
+
+
+@dataclass(frozen=True, slots=True)
+class Sent(Generic[Cue]):
+    """The last of an utterance's audio has been sent."""
+
+    utterance: Utterance[Cue]
+
+
+@dataclass(frozen=True, slots=True)
+class Finished(Generic[Cue]):
+    """An utterance has been heard to its end."""
+
+    utterance: Utterance[Cue]
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """A reply was cut short. History keeps `heard`."""
+
+    t: float
+    heard: str
+    unheard: str
+
+
+Output: TypeAlias = Chunk[Cue] | Heard | Due[Cue] | Sent[Cue] | Finished[Cue]
+
+
+class Playout(Generic[Cue]):
+    """A queue of utterances and cues. No I/O and no clock: the driver calls `advance` at `deadline`.
+
+    `lead_s` is how long before the transport runs dry the next chunk is sent. It is the price of
+    every duck, so it starts small, and grows only while the driver is seen to wake late.
+    """
+
+    def __init__(self, rate: int, *, chunk_s: float = 0.02, lead_s: float = 0.025) -> None:
+        self.rate = rate
+        self.position = Position(rate)
+        self.deadline = math.inf
+        self._size = round(rate * chunk_s)
+        self._least_lead_s = self._lead_s = lead_s
+        self._queue: deque[Utterance[Cue] | Due[Cue]] = deque()
+        self._gain = self._target = 1.0
+        self._held = False
+        self._restart()
+
+    def _restart(self) -> None:
+        self._cursor = 0
+        self._all_sent = False
+        self._question: object = None
+        self._seen, self._grew_t = 0, 0.0
+        self._audible_until = -math.inf
+
+    def add_utterance(self, *, interruptible: bool = True, remembered: bool = True) -> Utterance[Cue]:
+        utterance: Utterance[Cue] = Utterance(self.rate, interruptible=interruptible, remembered=remembered)
+        self._queue.append(utterance)
+        return utterance
+
+    def add_cue(self, cue: Cue) -> None:
+        self._queue.append(Due(cue))
+
+    @property
+    def utterances(self) -> list[Utterance[Cue]]:
+        return [item for item in self._queue if isinstance(item, Utterance)]
+
+    @property
+    def playing(self) -> bool:
+        return self._cursor > 0
+
+    def set_gain(self, gain: float) -> None:
+        """Fade to `gain`. At zero the audio waits."""
+        self._target = gain
+
+    def hold(self) -> None:
+        """Fade out, and release nothing more until `cut`."""
+        self._held, self._target = True, 0.0
+
+    @property
+    def silent_t(self) -> float:
+        """When the last sound sent so far will have played."""
+        return self._audible_until
+
+    def wrap_up(self) -> None:
+        """Have the utterance now playing end at a phrase boundary, about when another can be ready."""
+        if self._queue and isinstance(head := self._queue[0], Utterance) and head.interruptible:
+            head.wrap_up(self._cursor + self.rate // 2)
+
+    def cut(self, now: float, *, heard: bool = True) -> tuple[Cut | None, list[Heard], list[Cue]]:
+        """Drop all that is interruptible. Returns the cut, the words just heard, and the dropped cues."""
+        head = self._queue[0] if self._queue else None
+        released: list[Heard | Due[Cue]] = []
+        if isinstance(head, Utterance) and head.interruptible:
+            released = head.release(self.position.heard(now)) if heard else []
+            self.position.restart(cleared=True)
+            self._restart()
+        dropped = [u for u in self.utterances if u.interruptible]
+        cues = [item.cue for item in released if isinstance(item, Due)]
+        kept: deque[Utterance[Cue] | Due[Cue]] = deque()
+        for item in self._queue:
+            if isinstance(item, Utterance) and item.interruptible:
+                cues += item.cues
+            elif isinstance(item, Utterance) or kept:  # cues keep their place behind what is kept
+                kept.append(item)
+            else:
+                cues.append(item.cue)
+        self._queue, self._held = kept, False
+        self._gain = self._target = 1.0
+        cut = Cut(now, dropped[0].heard, " ".join(u.unheard for u in dropped).strip()) if dropped else None
+        return cut, [item for item in released if isinstance(item, Heard)], cues
+
+    def advance(self, now: float) -> Iterator[Output[Cue] | ev.AgentEvent]:
+        """Yield all that is due. Lazy, so that what the consumer does about one item affects the next."""
+        late_s = now - self.deadline if self.playing else 0.0
+        self._lead_s = min(LONGEST_LEAD_S, max(self._least_lead_s, self._lead_s - 0.0002, late_s + 0.01))
+        self.deadline = math.inf
+        while self._queue:
+            head = self._queue[0]
+            if isinstance(head, Due):
+                if self._held:
+                    return
+                self._queue.popleft()
+                yield head
+                continue
+            yield from self._send(head, now)
+            if self._held or not self._is_head(head):
+                return
+            heard = self.position.heard(now)
+            yield from head.release(heard)
+            if not self._is_head(head):
+                continue
+            if heard and (question := head.question_ending(heard)) and question is not self._question:
+                self._question = question
+                yield ev.QuestionEnding(now)
+            if not (head.closed and self._all_sent and heard >= head.end):
+                if self._cursor > heard or self._cursor < head.end:
+                    self.deadline = min(self.deadline, now + self._size / self.rate)
+                return
+            self._queue.popleft()
+            self.position.restart(cleared=False)
+            self._restart()
+            yield Finished(head)
+
+    def _is_head(self, utterance: Utterance[Cue]) -> bool:
+        return bool(self._queue) and self._queue[0] is utterance
+
+    def _send(self, head: Utterance[Cue], now: float) -> Iterator[Output[Cue] | ev.AgentEvent]:
+        if head.length != self._seen:
+            self._seen, self._grew_t = head.length, now
+        while self._is_head(head) and not self._all_sent:
+            target = self._target if head.interruptible or not self.playing else 1.0
+            remaining = head.end - self._cursor
+            complete = head.closed or head.end < head.length
+            if complete and remaining <= 0:
+                self._all_sent = True
+                yield Sent(head)
+                return
+            if not self.playing:
+                self._gain = target
+            paused = self._gain == target == 0
+            starved = remaining < self._size and not complete and now < self._grew_t + _STARVED_S
+            if (paused and (self._held or not self.playing)) or (not paused and (starved or remaining <= 0)):
+                self._gain = target if now >= self._audible_until else self._gain
+                return
+            # A fade-out is sent at once: nothing could change it, and the cut is waiting for it.
+            if self.position.dry_t - now > self._lead_s + 1e-6 and not self._held:
+                self.deadline = self.position.dry_t - self._lead_s
+                return
+            first = not self.playing
+            chunk = self._chunk(head, target, now)
+            yield chunk
+            if first:
+                yield ev.PlaybackStarted(now, head.interruptible)
+
+    def _chunk(self, head: Utterance[Cue], target: float, now: float) -> Chunk[Cue]:
+        """The next chunk, padded with silence. A pause sends silence, so the transport stays open."""
+        fade = round(FADE_S * self.rate)
+        count = self._size if target else fade if self._gain else 0
+        source = head.read(self._cursor, count)
+        samples = np.zeros(self._size, np.float32)
+        samples[: len(source)] = source
+        if self._gain != target:
+            samples *= np.interp(np.arange(self._size), [0, fade], [self._gain, target]).astype(np.float32)
+        elif target != 1.0:
+            samples *= np.float32(target)
+        start, self._cursor, self._gain = self._cursor, self._cursor + len(source), target
+        last = len(source) > 0 and (self._cursor >= head.end or not target)
+        duration_s = self._size / self.rate
+        mark = self.position.send(start, self._cursor, duration_s, now, last=last)
+        if len(source):
+            self._audible_until = self.position.dry_t - duration_s + len(source) / self.rate
+        return Chunk(samples, mark, head)
