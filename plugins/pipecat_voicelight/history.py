@@ -1,0 +1,66 @@
+"""Gets what was heard into the assistant aggregator, in order, whatever an interruption drops."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from pipecat.frames.frames import (
+    BotStartedSpeakingFrame,
+    BotStoppedSpeakingFrame,
+    CancelFrame,
+    ControlFrame,
+    Frame,
+    InterruptionFrame,
+    TextFrame,
+)
+from pipecat.processors.aggregators.llm_response_universal import LLMAssistantAggregator
+from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+
+
+@dataclass
+class ReceiptFrame(ControlFrame):
+    """Holds a history entry's place among the frames in the transport's queue."""
+
+
+class History:
+    """An entry is written when its receipt reaches the aggregator, or just before an interruption does.
+
+    Sending the entry itself would lose it when the transport's queue is cleared, or, if the
+    interruption overtook it, add it to the next message.
+    """
+
+    def __init__(self, assistant: LLMAssistantAggregator) -> None:
+        self.assistant = assistant
+        self.bot_speaking = False
+        self.interrupted = asyncio.Event()
+        """Set when the aggregator has stored an interrupted reply."""
+        self._entries: deque[tuple[int, Callable[[], Awaitable[None]]]] = deque()
+        assistant.add_event_handler("on_before_process_frame", self._before)
+        assistant.add_event_handler("on_after_process_frame", self._after)
+
+    def post(self, write: Callable[[], Awaitable[None]]) -> ReceiptFrame:
+        receipt = ReceiptFrame()
+        self._entries.append((receipt.id, write))
+        return receipt
+
+    def post_text(self, text: str) -> ReceiptFrame:
+        frame = TextFrame(text)
+        frame.includes_inter_frame_spaces = True
+        return self.post(partial(self.write, frame))
+
+    async def write(self, frame: Frame) -> None:
+        await self.assistant.process_frame(frame, FrameDirection.DOWNSTREAM)
+
+    async def _before(self, _: FrameProcessor, frame: Frame) -> None:
+        if isinstance(frame, ReceiptFrame | InterruptionFrame | CancelFrame):
+            everything = not isinstance(frame, ReceiptFrame)
+            while self._entries and (everything or self._entries[0][0] <= frame.id):
+                await self._entries.popleft()[1]()
+        elif isinstance(frame, BotStartedSpeakingFrame | BotStoppedSpeakingFrame):
+            self.bot_speaking = isinstance(frame, BotStartedSpeakingFrame)
+
+    async def _after(self, _: FrameProcessor, frame: Frame) -> None:
+        if isinstance(frame, InterruptionFrame):
+            self.interrupted.set()

@@ -1,0 +1,207 @@
+"""Translates between Pipecat's frames and the `Conversation`. No policy lives here."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from pipecat.audio.vad.vad_analyzer import VADParams
+from pipecat.frames import frames as f
+from pipecat.metrics.metrics import TurnMetricsData
+from pipecat.processors.aggregators.llm_context import LLMContextMessage
+from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregator
+from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+from pipecat.processors.frameworks.rtvi.frames import RTVIClientMessageFrame
+from pipecat.services.llm_service import LLMService
+from pipecat.services.tts_service import TTSService
+from pipecat.utils.time import time_now_iso8601
+
+from pipecat_voicelight import layout
+from pipecat_voicelight.frames import ACK_MESSAGE, PlaybackAckFrame, PlaybackMarkFrame
+from pipecat_voicelight.history import History
+from pipecat_voicelight.playout import ClockMarkFrame, PlayoutProcessor
+from pipecat_voicelight.speculation import Speculator
+from pipecat_voicelight.tools import ToolFrame, Tools
+from pipecat_voicelight.turns import VoiceLightTurnStart, VoiceLightTurnStop
+from voicelight.control import commands as cmd
+from voicelight.control import events as ev
+from voicelight.control.words import speakable
+from voicelight.conversation import Action, Conversation
+from voicelight.evidence.listener import load
+from voicelight.playout import Output
+
+INTERRUPTION_TIMEOUT_S = 2.0
+
+
+class PipecatHost:
+    def __init__(
+        self, conversation: Conversation[f.Frame], llm: LLMService[Any] | None, tts: TTSService | None
+    ) -> None:
+        self.start_strategy = VoiceLightTurnStart(self._on_unmuted)
+        self.stop_strategy = VoiceLightTurnStop()
+        self._conversation = conversation
+        self._llm, self._tts = llm, tts
+        self._speaking = self._llm_idle = False
+        self._activity_t = 0.0
+        self._heard = f.TranscriptionFrame("", "", "")  # the STT's latest final, for its metadata
+        self._committing: f.TranscriptionFrame | None = None
+        self._committed: LLMContextMessage | None = None
+
+    def attach(self, user: LLMUserAggregator, history: History) -> None:
+        self._user, self._history = user, history
+        self._tools = Tools(self._conversation, history)
+        self._speculator = Speculator(self._conversation, user, self.stop_strategy)
+        self.playout = PlayoutProcessor(self._conversation, history, self._tools)
+        user.add_event_handler("on_before_process_frame", self._on_user_frame)
+        history.assistant.add_event_handler("on_after_process_frame", self._on_assistant_frame)
+
+    async def _start(self) -> None:
+        user = self._user
+        found = layout.inspect(user.pipeline_worker.pipeline, user, self.playout, self._history.assistant)
+        await load(self._conversation.config)
+        self._layout = found
+        for tts in found.ttss:
+            tts.add_text_transformer(_clean)
+        self._tts = self._tts or (found.ttss[0] if len(found.ttss) == 1 else None)
+        llm = self._llm or (found.llms[0] if len(found.llms) == 1 else None)
+        speculate = self._speculator.attach(llm, self._tts)
+        self._conversation.start(self, self.playout.sized_for(found.output), speculate=speculate)
+        self.playout.active = True
+
+    # Frames to the conversation
+
+    async def _on_user_frame(self, _: FrameProcessor, frame: f.Frame) -> None:
+        if isinstance(frame, f.InputAudioRawFrame):
+            return
+        if isinstance(frame, f.StartFrame):
+            try:
+                await self._start()
+            except Exception as error:
+                await self._user.push_error(
+                    f"VoiceLight cannot start: {error}", force_treat_as_permanent=True
+                )
+                await self._user.push_frame(f.CancelWorkerFrame(reason=str(error)), FrameDirection.UPSTREAM)
+        elif not self.playout.active:
+            return
+        elif isinstance(frame, f.EndFrame | f.StopFrame | f.CancelFrame):
+            await self._conversation.stop_listening()
+            if not isinstance(frame, f.CancelFrame):  # the input has closed, so no more acks can come
+                self._conversation.playout.position.acknowledged = False
+        elif isinstance(frame, ToolFrame):
+            self._llm_idle |= isinstance(frame, f.FunctionCallsStartedFrame)
+            await self._tools.see(frame)
+        elif isinstance(frame, PlaybackAckFrame):
+            self._conversation.playout.position.acknowledge(frame.mark)
+        elif isinstance(frame, RTVIClientMessageFrame) and frame.type == ACK_MESSAGE:
+            if isinstance(frame.data, dict) and type(mark := frame.data.get("mark")) is int:
+                self._conversation.playout.position.acknowledge(mark)
+        else:
+            await self._speculator.see(frame)
+
+    async def _on_unmuted(self, frame: f.Frame) -> None:
+        conversation = self._conversation
+        if not self.playout.active or frame is self._committing:
+            return
+        if isinstance(frame, f.InputAudioRawFrame):
+            conversation.hear(frame.audio, frame.sample_rate, frame.num_channels)
+            if self._speaking and conversation.now > self._activity_t + 0.2:
+                self._activity_t = conversation.now
+                await self._user.broadcast_frame(f.UserSpeakingFrame)
+        elif isinstance(frame, f.TranscriptionFrame):
+            self._heard = frame
+            await self.start_strategy.trigger_reset_aggregation()  # the controller holds the words
+            conversation.transcript(frame.text, final=True, language=frame.language)
+        elif isinstance(frame, f.InterimTranscriptionFrame | f.EagerTranscriptionFrame):
+            conversation.transcript(frame.text, final=False, language=frame.language)
+        elif isinstance(frame, f.ProposedUserStoppedSpeakingFrame):
+            conversation.listener.stt_ended_turn()
+        elif isinstance(frame, f.StartFrame):
+            await self._user.broadcast_frame(f.SpeechControlParamsFrame, vad_params=VADParams())
+
+    async def _on_assistant_frame(self, _: FrameProcessor, frame: f.Frame) -> None:
+        if isinstance(frame, ClockMarkFrame | PlaybackMarkFrame):
+            self._conversation.playout.position.written(frame.mark, self._conversation.now)
+
+    # The conversation to frames
+
+    async def play(self, output: Output[f.Frame]) -> None:
+        await self.playout.play(output)
+
+    async def fail(self, message: str) -> None:
+        await self._user.push_error(f"VoiceLight: {message}")
+
+    async def act(self, action: Action) -> None:
+        user = self._user
+        match action:
+            case ev.SpeechStarted():
+                self._speaking = True
+                await user.broadcast_frame(f.VADUserStartedSpeakingFrame, start_secs=action.ago_s)
+            case ev.SoundStopped() if self._speaking:
+                self._speaking = False
+                await user.broadcast_frame(f.VADUserStoppedSpeakingFrame, stop_secs=action.ago_s)
+            case cmd.StartTurn():
+                self._tools.caller_has_floor = True
+                await self.start_strategy.report_user_turn_started()
+            case cmd.Commit():
+                await self._commit(action)
+            case cmd.Abandon():
+                self._tools.caller_has_floor = False
+                await self.stop_strategy.report_user_turn_stopped()
+            case cmd.Interrupt():
+                await self._interrupt(action)
+            case cmd.TakeBack():
+                user.set_messages([m for m in user.context.messages if m is not self._committed])
+            case cmd.Backchannel():
+                await user.queue_frame(
+                    f.UserBackchannelFrame(action.text, self._heard.user_id, time_now_iso8601())
+                )
+            case cmd.Speculate():
+                await self._speculator.open(action)
+            case cmd.Withdraw():
+                await self._speculator.withdraw()
+            case cmd.Bridge():
+                await user.push_frame(f.TTSSpeakFrame(action.text, append_to_context=False))
+
+    async def _commit(self, commit: cmd.Commit) -> None:
+        user, heard = self._user, self._heard
+        self._tools.caller_has_floor = self._llm_idle = False
+        promoted = await self._speculator.promote(commit.promotes)
+        self._committing = f.TranscriptionFrame(
+            commit.text, heard.user_id, time_now_iso8601(), heard.language, perception=heard.perception
+        )
+        await user.process_frame(self._committing, FrameDirection.DOWNSTREAM)
+        muted, count = not user.aggregation_string(), len(user.context.messages)
+        if muted:  # since the words were spoken
+            user.add_messages([{"role": "user", "content": commit.text}])
+        if commit.reason == "call_ended":
+            return  # the aggregator stores what it holds when the pipeline ends
+        await self.stop_strategy.report_user_turn_stopped(confirms_speculation=promoted)
+        if muted and not promoted:
+            await user.push_context_frame()
+        added = user.context.messages[count:]
+        self._committed = next((m for m in added if isinstance(m, dict) and m.get("role") == "user"), None)
+        if user.metrics_enabled and commit.p_end is not None:
+            metrics = TurnMetricsData(
+                processor="VoiceLight",
+                is_complete=True,
+                probability=commit.p_end,
+                e2e_processing_time_ms=commit.silence_s * 1000,
+            )
+            await user.push_frame(f.MetricsFrame([metrics]))
+
+    async def _interrupt(self, command: cmd.Interrupt) -> None:
+        """Returns once the heard words are stored, so that they precede whatever the caller says."""
+        await self._speculator.withdraw()
+        self._history.interrupted.clear()
+        if command.reason == "tool_limit":
+            for llm in self._layout.llms:
+                await llm.cancel_function_calls(reason="over VoiceLight's limit")
+        if self._tools.running and self._llm_idle and self._tts:
+            await self._tts.queue_frame(f.InterruptionFrame())  # past the LLM, which would cancel its tools
+        else:
+            await self._user.broadcast_frame(f.InterruptionFrame)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._history.interrupted.wait(), INTERRUPTION_TIMEOUT_S)
+
+
+async def _clean(text: str, _: object) -> str:
+    return speakable(text)

@@ -1,0 +1,69 @@
+"""Checks the pipeline around VoiceLight, and finds the services in it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pipecat.processors.audio.vad_processor import VADProcessor
+from pipecat.processors.frame_processor import FrameProcessor
+from pipecat.services.llm_service import LLMService
+from pipecat.services.stt_service import STTService
+from pipecat.services.tts_service import TTSService
+from pipecat.transports.base_output import BaseOutputTransport
+from pipecat.turns.user_turn_processor import UserTurnProcessor
+
+RIGHT_LINE = (
+    "Pipeline([transport.input(), stt, voice.user(), llm, tts, voice.playout(), "
+    "transport.output(), voice.assistant()])"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    llms: list[LLMService[Any]]
+    ttss: list[TTSService]
+    output: BaseOutputTransport | None
+
+
+def inspect(
+    pipeline: FrameProcessor, user: FrameProcessor, playout: FrameProcessor, assistant: FrameProcessor
+) -> Layout:
+    """Raises ValueError, with the line to write, for a pipeline in which a call would go wrong."""
+    order = list(_flatten(pipeline))
+    for name, processor in (("playout", playout), ("assistant", assistant)):
+        if processor not in order:
+            raise _wrong(f"voice.{name}() is missing")
+    at = order.index(playout)
+    before, after = order[:at], order[at + 1 :]
+    if user not in before or assistant not in after:
+        raise _wrong("voice.playout() must come after voice.user() and before voice.assistant()")
+    between = before[before.index(user) :]
+    if any(isinstance(p, TTSService) for p in after) or any(
+        isinstance(p, BaseOutputTransport) for p in between
+    ):
+        raise _wrong("voice.playout() must come after the TTS and before transport.output()")
+    for processor in order:
+        if isinstance(processor, VADProcessor | UserTurnProcessor):
+            raise _wrong(f"{processor} would compete with VoiceLight for turns, so remove it")
+        # Pipecat takes this argument but has no property for it.
+        if isinstance(processor, STTService) and not getattr(processor, "_audio_passthrough", True):
+            raise _wrong(f"{processor} keeps the caller's audio from VoiceLight: pass audio_passthrough=True")
+        if isinstance(processor, LLMService) and processor.service_metadata_frame().is_realtime_service:
+            raise _wrong(
+                f"{processor} is a speech-to-speech service, and VoiceLight needs an STT, LLM and TTS"
+            )
+    return Layout(
+        [p for p in between if isinstance(p, LLMService)],
+        [p for p in between if isinstance(p, TTSService)],
+        next((p for p in after if isinstance(p, BaseOutputTransport)), None),
+    )
+
+
+def _flatten(processor: FrameProcessor) -> Iterator[FrameProcessor]:
+    yield processor
+    for inner in processor.processors:
+        yield from _flatten(inner)
+
+
+def _wrong(problem: str) -> ValueError:
+    return ValueError(f"{problem}. Use: {RIGHT_LINE}")

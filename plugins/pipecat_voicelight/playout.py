@@ -1,0 +1,253 @@
+"""The processor between the TTS and the transport: frames in, `Playout` in the middle, frames out."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from pipecat.frames.frames import (
+    AggregatedTextFrame,
+    AggregatedTextProgressFrame,
+    CancelFrame,
+    ControlFrame,
+    EndFrame,
+    Frame,
+    FunctionCallInProgressFrame,
+    InterruptionFrame,
+    LLMAssistantPushAggregationFrame,
+    LLMFullResponseEndFrame,
+    LLMFullResponseStartFrame,
+    StopFrame,
+    SystemFrame,
+    TextFrame,
+    TTSAudioRawFrame,
+    TTSStartedFrame,
+    TTSStoppedFrame,
+    TTSTextFrame,
+)
+from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+from pipecat.transports.base_output import BaseOutputTransport
+
+from pipecat_voicelight.frames import PlaybackMarkFrame
+from pipecat_voicelight.history import History
+from pipecat_voicelight.tools import ToolFrame, Tools
+from voicelight import audio
+from voicelight.conversation import Conversation
+from voicelight.playout import Chunk, Due, Finished, Heard, Output, Playout, Sent, Utterance
+
+UNCLOSED_S = 3.0  # Pipecat's own limit for speech that ends without a TTSStoppedFrame
+
+_ENDS_SPEECH = LLMFullResponseEndFrame | LLMAssistantPushAggregationFrame | EndFrame | StopFrame
+
+
+@dataclass
+class ClockMarkFrame(ControlFrame):
+    """Shows how far the transport has got, by coming out of it."""
+
+    mark: int
+
+
+@dataclass(slots=True)
+class _Speech:
+    """One TTS context, and what is needed to rebuild its frames."""
+
+    utterance: Utterance[Frame]
+    context_id: str | None
+    destination: str | None
+    channels: int = 1
+    zero_pts: int | None = None  # the `pts` that the TTS gives to the start of this context
+    announced_at: int | None = None  # audio so far when the sentence now being spoken was announced
+
+
+class PlayoutProcessor(FrameProcessor):
+    """Runs inline with the TTS, so that the time at which a frame arrives is the time it was sent."""
+
+    def __init__(self, conversation: Conversation[Frame], history: History, tools: Tools) -> None:
+        super().__init__(enable_direct_mode=True)
+        self.active = False
+        self._conversation = conversation
+        self._history = history
+        self._tools = tools
+        self._open: _Speech | None = None
+        self._speeches: dict[Utterance[Frame], _Speech] = {}
+        self._announced: list[AggregatedTextFrame] = []
+        self._last_pts = 0
+        self._unclosed: asyncio.TimerHandle | None = None
+
+    def sized_for(self, output: BaseOutputTransport | None) -> Playout[Frame]:
+        """Chunks of the transport's own rate and size pass through it without being held back."""
+        if output is None or not output.audio_chunk_size:
+            return Playout(self.pipeline_worker.params.audio_out_sample_rate)
+        return Playout(output.sample_rate, chunk_s=output.audio_chunk_size / 2 / output.sample_rate)
+
+    async def cleanup(self) -> None:
+        await super().cleanup()
+        self._close()
+        await self._conversation.aclose()
+
+    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+        await super().process_frame(frame, direction)
+        if self.active and isinstance(frame, InterruptionFrame | CancelFrame):
+            await self._cut(frame, direction)
+        elif not self.active or direction is FrameDirection.UPSTREAM:
+            await self.push_frame(frame, direction)
+        elif isinstance(frame, ToolFrame):
+            await self._tools.see(frame)
+            if isinstance(frame, FunctionCallInProgressFrame):
+                self._hold(frame)
+        elif isinstance(frame, SystemFrame):
+            await self.push_frame(frame, direction)
+        else:
+            try:
+                self._hold(frame)
+            except ValueError as error:
+                await self.push_error(f"VoiceLight: skipped a malformed {type(frame).__name__}: {error}")
+
+    def _hold(self, frame: Frame) -> None:
+        conversation = self._conversation
+        if isinstance(frame, TTSStartedFrame):
+            self._close()
+            conversation.playout.add_cue(frame)
+            self._speech(frame)
+        elif isinstance(frame, TTSAudioRawFrame):
+            samples = audio.from_pcm(frame.audio, frame.num_channels)
+            speech = self._anchored(frame)
+            speech.channels = frame.num_channels
+            speech.utterance.add_audio(samples, frame.sample_rate)
+        elif isinstance(frame, TTSStoppedFrame):
+            self._close()  # sent anew, right behind the last audio
+        elif isinstance(frame, TTSTextFrame) and (self._open or frame.pts):
+            self._add_text(frame)
+        elif isinstance(frame, AggregatedTextFrame) and frame.will_be_spoken and not frame.append_to_context:
+            self._announced.append(frame)
+            if self._open and self._open.context_id == frame.context_id:
+                self._announce(self._open)
+        else:
+            if isinstance(frame, _ENDS_SPEECH):
+                self._close()
+                self._announced.clear()
+            if self._open:
+                self._open.utterance.add_cue(
+                    frame, after_audio=not isinstance(frame, AggregatedTextProgressFrame)
+                )
+            else:
+                conversation.playout.add_cue(frame)
+            if isinstance(frame, LLMFullResponseStartFrame):
+                conversation.reply_started()
+            elif isinstance(frame, LLMFullResponseEndFrame):
+                conversation.reply_generated()
+        conversation.speech_added()
+
+    def _speech(self, frame: TTSStartedFrame | TTSAudioRawFrame | TTSTextFrame) -> _Speech:
+        if self._open is None:
+            remembered = isinstance(frame, TTSAudioRawFrame) or frame.append_to_context
+            utterance = self._conversation.playout.add_utterance(
+                interruptible=frame.interruptible, remembered=remembered
+            )
+            self._open = _Speech(utterance, frame.context_id, frame.transport_destination)
+            self._speeches[utterance] = self._open
+            self._announce(self._open)
+        if self._unclosed:
+            self._unclosed.cancel()
+        self._unclosed = self.get_event_loop().call_later(self._unplayed_s + UNCLOSED_S, self._give_up)
+        return self._open
+
+    @property
+    def _unplayed_s(self) -> float:
+        return sum(u.length / u.rate for u in self._speeches)
+
+    def _give_up(self) -> None:
+        self._close()
+        self._conversation.speech_added()
+
+    def _close(self) -> None:
+        if self._open:
+            self._open.utterance.close()
+            self._open = None
+        if self._unclosed:
+            self._unclosed.cancel()
+
+    def _anchored(self, frame: TTSAudioRawFrame | TTSTextFrame) -> _Speech:
+        """The TTS counts word times from its first audio, or from its last word if that is later."""
+        speech = self._speech(frame)
+        if speech.zero_pts is None:
+            speech.zero_pts = max(self._last_pts, self.get_clock().get_time())
+        return speech
+
+    def _announce(self, speech: _Speech) -> None:
+        """Sentences are announced before their audio; `pts` says that timed words will follow."""
+        for frame in self._announced:
+            speech.utterance.add_cue(frame, after_audio=False)
+            if not frame.pts:
+                speech.utterance.add_text(frame.raw_text or frame.text)
+                speech.announced_at = speech.utterance.length
+        self._announced.clear()
+
+    def _add_text(self, frame: TTSTextFrame) -> None:
+        speech = self._anchored(frame) if frame.pts else self._speech(frame)
+        utterance, text = speech.utterance, frame.raw_text or frame.text
+        if frame.pts:
+            self._last_pts = frame.pts
+            if frame.append_to_context or not utterance.remembered:
+                start_s = max(0.0, (frame.pts - (speech.zero_pts or 0)) / 1e9)
+                utterance.add_word(text if frame.includes_inter_frame_spaces else f" {text}", start_s)
+            frame.append_to_context = False
+        elif speech.announced_at is not None:
+            # A streaming TTS repeats the sentence at once, and only a blocking one after its audio.
+            if utterance.length > speech.announced_at:
+                utterance.end_text()
+            frame.append_to_context = False
+        utterance.add_cue(frame, after_audio=frame.append_to_context)
+
+    async def play(self, output: Output[Frame]) -> None:
+        match output:
+            case Chunk(samples, mark, utterance):
+                speech = self._speeches[utterance]
+                pcm = audio.to_pcm(np.repeat(samples, speech.channels))
+                frame = TTSAudioRawFrame(pcm, utterance.rate, speech.channels, speech.context_id)
+                await self._push_for(speech, frame)
+                if mark is not None:
+                    asked = self._conversation.playout.position.acknowledged
+                    await self._push_for(
+                        speech, PlaybackMarkFrame.of(mark) if asked else ClockMarkFrame(mark)
+                    )
+            case Sent(utterance):
+                speech = self._speeches[utterance]
+                await self._push_for(speech, TTSStoppedFrame(speech.context_id))
+            case Finished(utterance):
+                del self._speeches[utterance]
+                for cue in utterance.cues:
+                    if not isinstance(cue, TextFrame | AggregatedTextProgressFrame):
+                        await self._release(cue)
+            case Heard(text, remembered=True):
+                await self.push_frame(self._history.post_text(text))
+            case Due(cue):
+                await self._release(cue)
+
+    async def _push_for(self, speech: _Speech, frame: Frame) -> None:
+        frame.transport_destination = speech.destination
+        frame.interruptible = speech.utterance.interruptible
+        await self.push_frame(frame)
+
+    async def _release(self, frame: Frame) -> None:
+        if isinstance(frame, FunctionCallInProgressFrame):
+            frame = self._history.post(partial(self._tools.store, frame.tool_call_id))
+        frame.pts = None  # it is due now, whatever the TTS expected
+        await self.push_frame(frame)
+
+    async def _cut(self, frame: Frame, direction: FrameDirection) -> None:
+        heard, cues = self._conversation.cut()
+        kept = self._conversation.playout.utterances
+        if self._open and self._open.utterance not in kept:
+            self._close()
+        self._speeches = {utterance: self._speeches[utterance] for utterance in kept}
+        self._announced.clear()
+        if not kept:
+            self._last_pts = 0
+        for word in heard:
+            if word.remembered:
+                self._history.post_text(word.text)
+        await self.push_frame(frame, direction)
+        for cue in cues:
+            if not cue.interruptible:
+                await self._release(cue)
