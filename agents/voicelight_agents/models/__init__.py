@@ -1,0 +1,1 @@
+"""What an agent thinks and speaks with. Nothing here imports a framework."""

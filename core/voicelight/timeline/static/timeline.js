@@ -1,0 +1,327 @@
+// Draws a call from its event-log records, live or afterwards: lanes over time, then the transcript.
+// Words only ever enter the page as text nodes.
+
+const LANES = {
+  caller: "Caller",
+  probability: "P(turn over)",
+  decisions: "Decisions",
+  gap: "Latency",
+  agent: "Agent",
+  candidates: "Candidates",
+  tools: "Tools",
+};
+const LEGEND = {
+  speech: "speech", sound: "other sound", thinking: "thinking", speaking: "speaking", ducked: "ducked",
+  paused: "paused", cut: "cut",
+};
+const STAGES = { stt: "STT", endpoint: "endpoint", llm: "LLM", tts: "TTS", playout: "playout", reply: "LLM + TTS" };
+const REASONS = {
+  silence: "the pause was long enough",
+  no_new_words: "the sound brought no new words",
+  too_long: "the turn reached its length limit",
+  call_ended: "the call ended",
+  words: "the caller took the floor",
+  answer: "the caller answered the question",
+  continuation: "the caller had not finished",
+  stalled: "the reply stalled",
+  echo: "the agent's own voice",
+  background: "someone in the background",
+};
+const PIXELS_PER_SECOND = 40;
+const DECISION_ROWS = 3;
+
+const seconds = (value) => `${value.toFixed(2)} s`;
+const clock = (t) => `${Math.floor(t / 60)}:${String(Math.floor(t % 60)).padStart(2, "0")}`;
+const pixels = (t) => `${Math.max(0, t) * PIXELS_PER_SECOND}px`;
+const why = (reason) => REASONS[reason] ?? reason;
+
+function element(parent, tag, className = "", text = "") {
+  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent: text }));
+}
+
+/** Bars and marks on a time axis. A bar has a key while it is open, and grows until it is closed. */
+class Lanes {
+  #lanes = {};
+  #open = new Map();
+  #rowEnds = Array(DECISION_ROWS).fill(-Infinity);
+  #nextTick = 0;
+
+  constructor(parent) {
+    this.scroller = element(parent, "div", "scroller");
+    this.scroller.tabIndex = 0;
+    this.strip = element(this.scroller, "div", "strip");
+    for (const [name, label] of Object.entries({ ...LANES, axis: "" })) {
+      const lane = element(this.strip, "div", `lane ${name}`);
+      element(lane, "div", "name", label);
+      this.#lanes[name] = element(lane, "div", "track");
+    }
+  }
+
+  mark(lane, className, t, title = "", text = "") {
+    const mark = element(this.#lanes[lane], "div", className, text);
+    mark.title = title;
+    mark.style.left = pixels(t);
+    return mark;
+  }
+
+  bar(lane, className, from, to, title, text) {
+    const bar = this.mark(lane, `bar ${className}`, from, title, text);
+    bar.style.width = pixels(to - from);
+    return bar;
+  }
+
+  open(key, lane, className, t, title, text) {
+    this.close(key, t);
+    const bar = this.bar(lane, className, t, t, title, text);
+    this.#open.set(key, { bar, from: t });
+    return bar;
+  }
+
+  opened(key) {
+    return this.#open.get(key)?.bar;
+  }
+
+  close(key, t) {
+    const { bar, from } = this.#open.get(key) ?? {};
+    if (bar) bar.style.width = pixels(t - from);
+    this.#open.delete(key);
+    return bar;
+  }
+
+  /** A labelled flag, on the first row where it covers no other. */
+  decision(className, t, label, title) {
+    const free = this.#rowEnds.findIndex((end) => end <= t);
+    const row = free < 0 ? this.#rowEnds.indexOf(Math.min(...this.#rowEnds)) : free;
+    this.#rowEnds[row] = t + (label.length * 6.5 + 12) / PIXELS_PER_SECOND;
+    this.mark("decisions", `flag ${className}`, t, `${seconds(t)}: ${title}`, label).style.setProperty("--row", row);
+  }
+
+  advance(t) {
+    for (const { bar, from } of this.#open.values()) bar.style.width = pixels(t - from);
+    this.strip.style.setProperty("--length", pixels(t + 2));
+    for (; this.#nextTick <= t; this.#nextTick += 5) this.mark("axis", "tick", this.#nextTick, "", clock(this.#nextTick));
+  }
+
+  show(t) {
+    this.scroller.scrollTo({ left: (t - 3) * PIXELS_PER_SECOND, behavior: "smooth" });
+    this.scroller.scrollIntoView({ block: "nearest", behavior: "smooth" });
+  }
+}
+
+export class Timeline {
+  #lanes;
+  #list;
+  #median;
+  #gaps = [];
+  #now = 0;
+  #lastSound; // The caller's latest bar.
+  #lastWordsT = -Infinity;
+  #draft; // The row of what the caller has said since the last decision about their words.
+  #finals = [];
+  #committed; // The row of the last turn, which may yet be taken back.
+  #wait; // The stages between the end of the caller's turn and the first sound of its reply.
+  #reply; // The agent's latest row.
+  #playing = false;
+  #level = "speaking";
+
+  constructor(root) {
+    root.replaceChildren();
+    const card = element(root, "section", "card");
+    this.#lanes = new Lanes(card);
+    const legend = element(card, "div", "legend");
+    for (const [name, label] of Object.entries(LEGEND)) element(legend, "span", `key ${name}`, label);
+    this.#median = element(legend, "span", "median");
+    this.#list = element(root, "ol", "card transcript");
+  }
+
+  /** Draw the next record. Types that it does not know are skipped. */
+  add(record) {
+    if (!Number.isFinite(record.t)) return;
+    this.#now = Math.max(this.#now, record.t);
+    this.#caller(record);
+    this.#turn(record);
+    this.#agent(record);
+    this.#work(record);
+  }
+
+  /** In a live call: move the present to `t`, and keep it in view. */
+  follow(t) {
+    this.#now = Math.max(this.#now, t);
+    this.#lanes.advance(this.#now);
+    this.#lanes.scroller.scrollLeft = this.#lanes.scroller.scrollWidth;
+    this.#list.scrollTop = this.#list.scrollHeight;
+  }
+
+  /** There are no more records. */
+  end() {
+    this.#lanes.advance(this.#now);
+  }
+
+  #caller({ type, t, ago_s, text, final, p_end, sources }) {
+    const lanes = this.#lanes;
+    switch (type) {
+      case "sound_started":
+      case "speech_started":
+        this.#lastSound = lanes.opened("caller") ?? lanes.open("caller", "caller", "sound", t - ago_s);
+        if (type === "speech_started") this.#lastSound.classList.replace("sound", "speech");
+        break;
+      case "sound_stopped":
+        lanes.close("caller", t - ago_s);
+        break;
+      case "background_speech":
+        lanes.mark("caller", "murmur", t, "Someone much quieter than the caller is talking");
+        break;
+      case "transcript":
+        if (!text.trim()) break;
+        this.#lastWordsT = t;
+        if (this.#lastSound) this.#lastSound.title = text;
+        this.#draft ??= this.#row("caller draft", t);
+        this.#draft.words.textContent = [...this.#finals, text].join(" ");
+        if (final) this.#finals.push(text);
+        break;
+      case "evidence": {
+        const parts = Object.entries(sources ?? {}).map(([name, value]) => `\n${name}: ${value.toFixed(2)}`);
+        const title = `P(turn over) = ${p_end.toFixed(2)}${parts.join("")}`;
+        lanes.mark("probability", "estimate", t, title).style.setProperty("--p", p_end);
+      }
+    }
+  }
+
+  #turn({ type, t, text, reason, silence_s, p_end, promotes }) {
+    const lanes = this.#lanes;
+    switch (type) {
+      case "commit": {
+        const odds = p_end == null ? "" : `, P(turn over) ${p_end.toFixed(2)}`;
+        const note = `Ended after ${seconds(silence_s)}${odds}: ${why(reason)}`;
+        lanes.decision("commit", t, p_end == null ? "commit" : `commit ${p_end.toFixed(2)}`, note);
+        this.#committed = this.#callerRow("", t, text, note);
+        lanes.close(`candidate ${promotes}`, t)?.classList.add("promoted");
+        const spoke = t - silence_s;
+        this.#wait = { spoke, stt: Math.max(spoke, this.#lastWordsT), endpoint: t };
+        this.#reply = undefined;
+        break;
+      }
+      case "take_back":
+        lanes.decision("cut", t, "take back", why("continuation"));
+        this.#committed?.item.remove();
+        this.#finals.unshift(text);
+        this.#wait = undefined;
+        break;
+      case "backchannel":
+        lanes.decision("aside", t, "backchannel", text);
+        this.#callerRow("aside", t, text, "A backchannel: the agent goes on");
+        break;
+      case "ignore":
+        lanes.decision("aside", t, reason, text);
+        this.#callerRow("aside", t, text, `Ignored: ${why(reason)}`);
+        break;
+      case "abandon":
+        lanes.decision("aside", t, "no words", "there was nothing to answer");
+    }
+  }
+
+  #agent({ type, t, word, unheard, reason, text }) {
+    const lanes = this.#lanes;
+    const enter = (state) => lanes.open("agent", "agent", state, t, state);
+    switch (type) {
+      case "reply_started":
+        if (!lanes.opened("agent")) enter("thinking");
+        break;
+      case "first_text":
+      case "first_audio":
+        // A candidate that was ready before the commit took none of the caller's time.
+        if (this.#wait) this.#wait[type === "first_text" ? "llm" : "tts"] ??= t;
+        break;
+      case "playback_started":
+        if (!this.#playing) enter(this.#level);
+        this.#playing = true;
+        if (!this.#reply || this.#reply.over) this.#reply = this.#row("agent", t);
+        this.#answered(t);
+        break;
+      case "duck":
+      case "pause":
+      case "resume":
+        this.#level = { duck: "ducked", pause: "paused", resume: "speaking" }[type];
+        if (this.#playing) enter(this.#level);
+        break;
+      case "word_heard":
+        this.#reply?.words.append(`${word} `);
+        break;
+      case "bridge":
+        lanes.decision("aside", t, "bridge", text);
+        break;
+      case "interrupt":
+        lanes.decision("cut", t, "interrupt", why(reason));
+        lanes.mark("agent", "cut", t, `Cut: ${why(reason)}`);
+        if (this.#reply && !this.#reply.over) element(this.#reply.notes, "span", "cut", `Cut: ${why(reason)}`);
+        this.#wait = undefined;
+      // falls through
+      case "reply_ended":
+        lanes.close("agent", t);
+        this.#playing = false;
+        this.#level = "speaking";
+        if (this.#reply) this.#reply.over = true;
+        break;
+      case "cut":
+        if (unheard) element((this.#reply ??= this.#row("agent", t)).words, "del", "", unheard).title = "Not in history";
+        if (this.#reply) this.#reply.over = true;
+    }
+  }
+
+  #work({ type, t, generation, text, call_id, name }) {
+    const lanes = this.#lanes;
+    switch (type) {
+      case "speculate":
+        lanes.open(`candidate ${generation}`, "candidates", "candidate", t, `A private reply to: ${text}`);
+        break;
+      case "withdraw":
+      case "candidate_lost":
+        lanes.close(`candidate ${generation}`, t)?.classList.add("withdrawn");
+        break;
+      case "tool_started":
+        lanes.open(`tool ${call_id}`, "tools", "tool", t, name, name);
+        break;
+      case "tool_finished":
+        lanes.close(`tool ${call_id}`, t);
+    }
+  }
+
+  /** Show where the time between the caller's last sound and the agent's first went. */
+  #answered(t) {
+    if (!this.#wait) return;
+    const { spoke, ...ends } = this.#wait;
+    this.#wait = undefined;
+    ends["llm" in ends || "tts" in ends ? "playout" : "reply"] = t;
+    element(this.#reply.notes, "b", "latency", seconds(t - spoke));
+    let from = spoke;
+    for (const [stage, label] of Object.entries(STAGES)) {
+      if (!(ends[stage] > from + 0.005)) continue;
+      const text = `${label} ${seconds(ends[stage] - from)}`;
+      this.#lanes.bar("gap", stage, from, ends[stage], text);
+      element(this.#reply.notes, "span", `key ${stage}`, text);
+      from = ends[stage];
+    }
+    this.#lanes.mark("gap", "total", t, "", seconds(t - spoke));
+    const gaps = this.#gaps;
+    gaps.push(t - spoke);
+    gaps.sort((a, b) => a - b);
+    this.#median.textContent = `Median latency ${seconds((gaps[gaps.length >> 1] + gaps[(gaps.length - 1) >> 1]) / 2)}`;
+  }
+
+  #callerRow(className, t, text, note) {
+    this.#draft?.item.remove();
+    this.#draft = undefined;
+    this.#finals = [];
+    const row = this.#row(`caller ${className}`, t);
+    row.words.textContent = text;
+    element(row.notes, "span", "", note);
+    return row;
+  }
+
+  #row(className, t) {
+    const item = element(this.#list, "li", className);
+    element(item, "button", "when", clock(t)).onclick = () => this.#lanes.show(t);
+    element(item, "span", "who", className.startsWith("agent") ? "Agent" : "Caller");
+    return { item, words: element(item, "p", "words"), notes: element(item, "p", "notes") };
+  }
+}
