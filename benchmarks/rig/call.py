@@ -1,6 +1,7 @@
 """One call: it wires a caller, scripted services and an ear to an agent, and lets a script wait on them."""
 
 import asyncio
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
@@ -9,6 +10,8 @@ from benchmarks.rig.caller import Caller
 from benchmarks.rig.ear import Ear
 from benchmarks.rig.services import LLM, STT, TTS, Message, Reply, ScriptedLLM, ScriptedSTT, ScriptedTTS, bare
 from voicelight.audio import Samples
+
+_ROUTINE = {"Tick", "ReplyStarted", "WordHeard"}
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Agent(Protocol):
     """A voice agent in some framework, made from a `Call`.
 
     It uses `call.stt`, `call.llm` and `call.tts` as its services, plays its output to `call.ear` at the
-    pace of a sound card, and appends VoiceLight's events to `call.events` and errors to `call.errors`.
+    pace of a sound card, passes VoiceLight's events to `call.record`, and appends to `call.errors` and
+    `call.client_messages`.
     """
 
     async def start(self) -> None: ...
@@ -51,6 +55,7 @@ class Call:
         self.caller = Caller(self.now, setup.rate, self.stt.transcribe)
         self.ear = Ear(self.now, self.tts.sentences)
         self.events: list[tuple[float, Any]] = []
+        self.client_messages: list[str] = []
         self.errors: list[str] = []
         self.history: list[Message] = []  # as it stood when the script ended
         self.agent = agent(self)
@@ -127,11 +132,12 @@ class Call:
         lines += [(t, f"LLM {messages[-1:]}") for t, messages in self.llm.requests]
         lines += [(t, f"TTS {text!r}") for t, text in self.tts.requests]
         lines += [(t, f"TOOL {name}") for t, name in self.llm.tools_started]
-        lines += [(t, f"  {event}") for t, event in self.events]
+        lines += [(t, f"  {event}") for t, event in self.events if type(event).__name__ not in _ROUTINE]
         t = self.ear.first_sound()
         while t is not None:
             end = self.ear.silent_from(t)
             lines.append((t, f"EAR {self.ear.heard(t, end)!r} until {end:.2f}"))
             t = self.ear.first_sound(end)
         timed = [f"{t:6.2f} {line}" for t, line in sorted(lines, key=lambda line: line[0])]
-        return "\n".join([*timed, *map(str, self.history), *self.errors])
+        story = "\n".join([*timed, *map(str, self.history or self.agent.history()), *self.errors])
+        return re.sub(r"(\.\d\d)\d{4,}", r"\1", story)

@@ -4,6 +4,7 @@ The ear knows each sentence that the TTS made. It finds every audible 10 ms of t
 in one of them, which gives position and gain, and so skips, repeats and holes. It trusts no event.
 """
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -124,7 +125,7 @@ class Ear:
 
     def _time(self, index: int) -> float:
         chunk = bisect_right(self._offsets, index) - 1
-        return self._times[chunk] + (index - self._offsets[chunk]) / RATE
+        return self._times[chunk] + int(index - self._offsets[chunk]) / RATE
 
     def _decode(self) -> None:
         while self._decoded + HOP <= self._length:
@@ -140,7 +141,7 @@ class Ear:
                 if gain is not None:
                     sentence, offset = self._lock
                     position = (index + offset) / RATE
-                    self._moments.append(Moment(self._time(index), sentence, position, 20 * np.log10(gain)))
+                    self._moments.append(Moment(self._time(index), sentence, position, 20 * math.log10(gain)))
             self._decoded += HOP
 
     def _gain(self, index: int) -> float | None:

@@ -61,7 +61,6 @@ class Speaker(BaseOutputTransport):
     def __init__(self, call: Call, params: TransportParams) -> None:
         super().__init__(params)
         self.call = call
-        self.messages: list = []  # what a client would have been sent
 
     async def start(self, frame):
         await super().start(frame)
@@ -73,7 +72,7 @@ class Speaker(BaseOutputTransport):
         return True
 
     async def send_message(self, frame):
-        self.messages.append(frame.message)
+        self.call.client_messages.append(str(frame.message))
 
 
 class StreamingSTT(STTService):
@@ -108,8 +107,12 @@ class SegmentedSTT(SegmentedSTTService):
         super().__init__(settings=_blank(STTSettings), ttfs_p99_latency=call.setup.stt.final_s + 0.3)
         self.call = call
 
+    @property
+    def wants_wav_segments(self) -> bool:
+        return False
+
     async def run_stt(self, audio):
-        if text := await self.call.stt.segment():
+        if text := await self.call.stt.segment(from_pcm(audio)):
             yield frames.TranscriptionFrame(text, "caller", "")
 
 

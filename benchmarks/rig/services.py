@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ class STT:
     interim_s: float | None = 0.25  # how far interim results lag the speech; None for no interim results
     punctuation: bool = True
     streaming: bool = True
+    recogniser: Callable[[Samples], str] | None = None  # a real one, which an STT that is not streaming uses
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class LLM:
-    """The first of `replies` whose key is in the last user or system message is given, else `default`."""
+    """The first of `replies` whose key is in the latest user or system messages is given, else `default`."""
 
     replies: Mapping[str, str | Reply] = field(default_factory=dict)
     default: str = "Certainly, I can help with that."
@@ -80,7 +82,7 @@ class ScriptedSTT:
         if self.profile.interim_s is not None:
             words = bare(part.text).split()
             shares = np.cumsum([len(word) + 1 for word in words])
-            for count, share in enumerate(shares / shares[-1], 1):
+            for count, share in enumerate((shares / shares[-1]).tolist(), 1):
                 at = part.start + share * (part.end - part.start) + self.profile.interim_s
                 if at < part.end + self.profile.final_s - 0.01:
                     self.send(" ".join(words[:count]), at=at, final=False)
@@ -90,8 +92,10 @@ class ScriptedSTT:
         delay = 0 if at is None else at - self._now()
         asyncio.get_running_loop().call_later(delay, self.results.put_nowait, (text, final))
 
-    async def segment(self) -> str:
+    async def segment(self, samples: Samples | None = None) -> str:
         """What an STT that is not streaming answers, when it is handed the speech so far."""
+        if self.profile.recogniser:
+            return await asyncio.to_thread(self.profile.recogniser, samples)
         now = self._now()
         text = " ".join(part.text for part in self._unsent if (part.start + part.end) / 2 < now)
         self._unsent = [part for part in self._unsent if (part.start + part.end) / 2 >= now]
@@ -136,7 +140,9 @@ class ScriptedLLM:
     def _reply(self, messages: Sequence[Message]) -> Reply:
         asked = max((i for i, m in enumerate(messages) if m.role in ("user", "system")), default=-1)
         if any(message.role == "user" for message in messages):
-            matches = (r for key, r in self.profile.replies.items() if key in messages[asked].text.lower())
+            latest = takewhile(lambda m: m.role in ("user", "system"), messages[asked::-1])
+            text = " ".join(message.text.lower() for message in latest)
+            matches = (reply for key, reply in self.profile.replies.items() if key in text)
             reply = next(matches, self.profile.default)
         else:
             reply = self._greeting or self.profile.default

@@ -1,0 +1,53 @@
+"""Real recordings as clips for the rig's caller. `corpus` is a folder of folders, each with a clips.jsonl."""
+
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.rig.caller import Clip, Part, audible_span
+from benchmarks.turns import with_room_noise
+from voicelight.audio import SAMPLE_RATE, read
+
+ROOM_AFTER_S = 6.0
+
+
+def rows(corpus: Path, name: str, split: str) -> list[dict]:
+    """A folder's clips in a fixed random order, with `file` relative to the corpus."""
+    found = map(json.loads, (corpus / name / "clips.jsonl").read_text().splitlines())
+    found = [row | {"file": f"{name}/{row['file']}"} for row in found if row["split"] == split]
+    return random.Random(0).sample(found, len(found))
+
+
+def turns(path: Path, split: str) -> list[dict]:
+    """Turns from `benchmarks.turns`. One whose last part has no words has no known end."""
+    found = map(json.loads, path.read_text().splitlines())
+    return [turn for turn in found if turn["split"] == split and turn["parts"][-1]["text"]]
+
+
+def clip(corpus: Path, row: dict, at: float) -> Clip:
+    """A recording whose first sound comes at `at`, in its own room noise from the start."""
+    samples = read(corpus / row["file"])
+    if "parts" in row:
+        parts = [Part(part["start"], part["end"], part["text"]) for part in row["parts"]]
+    else:
+        spans = row.get("speech") or [[0, len(samples) / SAMPLE_RATE]]
+        first, last = max(0, spans[0][0] - 0.1), spans[-1][1] + 0.1
+        start, end = audible_span(samples[round(first * SAMPLE_RATE) : round(last * SAMPLE_RATE)])
+        parts = [Part(first + start, first + end, row.get("text", ""))]
+    shift = at - parts[0].start
+    padded = with_room_noise(samples, max(0, shift), ROOM_AFTER_S)[round(max(0, -shift) * SAMPLE_RATE) :]
+    return Clip(padded, tuple(part.shifted(shift) for part in parts))
+
+
+def noises(corpus: Path, split: str, seconds: float = 40) -> list[tuple[str, Clip]]:
+    """Each kind of noise at its recorded level, in pieces of at most `seconds`."""
+    found = rows(corpus, "noise", split)
+    size = round(seconds * SAMPLE_RATE)
+    pieces = []
+    for kind in sorted({row["kind"] for row in found}):
+        samples = np.concatenate([read(corpus / row["file"]) for row in found if row["kind"] == kind])
+        cuts = (samples[at : at + size] for at in range(0, len(samples), size))
+        pieces += [(kind, Clip(cut)) for cut in cuts if len(cut) > SAMPLE_RATE]
+    return pieces
