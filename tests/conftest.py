@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data() -> Path:
+    """The folder of public corpora that tests with real voices need."""
+    folder = os.environ.get("VOICELIGHT_DATA")
+    if not folder:
+        pytest.skip("VOICELIGHT_DATA is not set")
+    return Path(folder)
