@@ -1,0 +1,77 @@
+"""Trains the net in `evidence/onset.py`."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from rich.progress import track
+from torch import Tensor, nn
+
+from voicelight.evidence.onset import BANDS, HOP, WINDOW, mel_power, net_input
+from voicelight.training.onset_scenes import Scenes, silero_by_hop, widen
+
+SCENE_HOPS, PIECE_HOPS = 1000, 125
+SCENES, STEPS, BATCH = 1800, 4000, 32
+
+
+class Net(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.bands, self.mix = nn.Linear(BANDS + 1, 96), nn.Linear(96, 48)
+        self.gru, self.out = nn.GRU(48, 64, batch_first=True), nn.Linear(64, 1)
+
+    def forward(self, x: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        x, last = self.gru(self.mix(self.bands(x).relu()).relu(), state)
+        return self.out(x)[..., 0], last
+
+
+def example(scenes: Scenes) -> tuple[Tensor, Tensor, Tensor]:
+    """A scene's inputs, labels and weights, by hop."""
+    audio, speech = scenes.scene(SCENE_HOPS)
+    windows = sliding_window_view(np.pad(audio, (WINDOW - HOP, 0)), WINDOW)[::HOP]
+    inputs = net_input(mel_power(windows), silero_by_hop(audio)[:, None])
+    # What counts is a word's first moments, and sounds that are nowhere near a word.
+    early = speech & widen(~widen(speech, 0, 10), 0, 8)
+    weights = np.where(speech, np.where(early, 2, 0.6), np.where(widen(speech, 4, 8), 0.4, 2))
+    return torch.tensor(inputs).half(), torch.tensor(speech).float(), torch.tensor(weights).float()
+
+
+def fit(inputs: Tensor, labels: Tensor, weights: Tensor) -> Net:
+    torch.manual_seed(0)
+    net = Net()
+    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=STEPS, pct_start=0.1)
+    state: Tensor | None = None
+    for step in track(range(STEPS), "Training"):
+        start = step * PIECE_HOPS % SCENE_HOPS
+        if start == 0:
+            batch = torch.randint(len(inputs), (BATCH,))
+            # A call starts with no state, but soon has a long past.
+            state = None if state is None else state * (torch.rand(BATCH, 1) < 0.5)
+        piece = batch, slice(start, start + PIECE_HOPS)
+        x = inputs[piece].float()
+        x[..., :BANDS] += 0.06 * torch.randn(BATCH, 1, BANDS)
+        logits, last = net(x, state)
+        state = last.detach()
+        optimiser.zero_grad()
+        # One confident frame of noise is a needless duck, so those cost extra.
+        alarm = 1 + 4 * (1 - labels[piece]) * logits.detach().sigmoid() ** 2
+        nn.functional.binary_cross_entropy_with_logits(
+            logits, labels[piece], weights[piece] * alarm
+        ).backward()
+        nn.utils.clip_grad_norm_(net.parameters(), 0.5)
+        optimiser.step()
+        schedule.step()
+    return net
+
+
+def save(net: Net, output: Path) -> None:
+    with output.open("wb") as file:
+        np.savez(file, version=1, **{name: value.numpy() for name, value in net.state_dict().items()})
+
+
+def train(audio: Path, output: Path) -> None:
+    scenes = Scenes.load(audio, "train")
+    examples = [example(scenes) for _ in track(range(SCENES), "Mixing scenes")]
+    save(fit(*map(torch.stack, zip(*examples, strict=True))), output)
