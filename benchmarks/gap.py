@@ -27,7 +27,7 @@ async def _turn(system: System, turn: dict, clip: Clip) -> dict:
 
 
 async def time_reply(call: Call, parts: list[Part]) -> dict:
-    """Wait for the reply to a whole turn. Audio that was ready too soon to be that reply is an early start."""
+    """Wait for the reply to a whole turn. Audio ready too soon to be that reply is an early start."""
     start, end = parts[0].start, parts[-1].end
     soonest = end + call.setup.llm.first_token_s + call.setup.tts.first_audio_s
 

@@ -30,7 +30,7 @@ def trials(job: Job, system: System) -> Iterator[Trial]:
         "yes": [row for row in words if row["text"] == "yes"],
         "cough": [row for row in recordings.rows(job.corpus, "coughs", job.split) if row["seconds"] < 5],
         "stop": [row for row in words if row["text"] == "stop"],
-        "sentence": [row for row in read if row.get("text") and row["seconds"] < 4.5],
+        "sentence": [row for row in read if row.get("text") and row["seconds"] < 6],
     }
     for kind, rows in kinds.items():
         rng = random.Random(kind)
@@ -44,8 +44,8 @@ def trials(job: Job, system: System) -> Iterator[Trial]:
 async def _overlap(system: System, row: dict, clip: Clip, statement: str, word_times: bool) -> dict:
     async with system.call(greeting=statement, tts=TTS(word_times=word_times)) as call:
         [sound] = call.caller.start(clip, at=0)
-        await call.sleep_until(sound.end + 0.7)
-        deadline = sound.end + 7
+        await call.sleep_until(min(sound.end, sound.start + 2) + 0.7)
+        deadline = sound.end + 8
         await call.until(lambda: call.agent.history() or call.now() > deadline)
     ear = call.ear
     stored = call.history[0].text.split() if call.history and call.history[0].role == "assistant" else []

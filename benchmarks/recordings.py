@@ -34,7 +34,8 @@ def clip(corpus: Path, row: dict, at: float) -> Clip:
     else:
         spans = row.get("speech") or [[0, len(samples) / SAMPLE_RATE]]
         first, last = max(0, spans[0][0] - 0.1), spans[-1][1] + 0.1
-        start, end = audible_span(samples[round(first * SAMPLE_RATE) : round(last * SAMPLE_RATE)])
+        floor = np.square(with_room_noise(samples, 0.5, 0)[: SAMPLE_RATE // 2]).mean()
+        start, end = audible_span(samples[round(first * SAMPLE_RATE) : round(last * SAMPLE_RATE)], floor)
         parts = [Part(first + start, first + end, row.get("text", ""))]
     shift = at - parts[0].start
     padded = with_room_noise(samples, max(0, shift), ROOM_AFTER_S)[round(max(0, -shift) * SAMPLE_RATE) :]

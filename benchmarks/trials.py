@@ -4,7 +4,7 @@ A system is named `family[:setting][+option...][@framework]`:
 
     stock, stock:1.2      stock Pipecat, by default or with that fallback in seconds
     ours, ours:eager      VoiceLight at a preset
-    timer:0.8             VoiceLight's controller ignoring its evidence, with only a timer of that many seconds
+    timer:0.8             VoiceLight's controller with only a timer, of that many seconds
     +never                no speculation
     +interims             the STT's interim results lag by 0.1 s, so the last one has every word
     +whisper              a live Whisper-tiny in place of the scripted STT

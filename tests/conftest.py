@@ -4,6 +4,10 @@ from pathlib import Path
 import pytest
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "wordings: a scenario whose cases differ only in what is said")
+
+
 @pytest.fixture(scope="session")
 def data() -> Path:
     """The folder of public corpora that tests with real voices need."""

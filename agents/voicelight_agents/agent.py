@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from voicelight import Config
 from voicelight.audio import SAMPLE_RATE
@@ -49,6 +49,8 @@ class Agent:
         if searxng:
             # A model of its own, so that the conversation never queues behind a summary.
             tools.append(web_search(searxng, LocalLLM(SUMMARISER, threads=THREADS).complete))
+        # These services keep no state between replies, which VoiceLight cannot know.
+        config = replace(config, speculation="always")
         agent = cls(Whisper(stt, threads=THREADS), chat, Piper(voice), tuple(tools), config)
         agent.stt.transcribe(agent.voice.say("Hello.", SAMPLE_RATE))
         if isinstance(chat, LocalLLM):

@@ -128,7 +128,10 @@ def _load(
 
         # Pipecat logs at debug level by default, and that includes what the caller says.
         logger.remove()
-        logger.add(lambda line: sys.stderr.write(line), level=os.environ.get("LOGURU_LEVEL", "WARNING"))
+        level = os.environ.get("LOGURU_LEVEL", "WARNING")
+        # Its WebRTC transport warns of every call that has no video, and of every hang-up.
+        levels: dict[str | None, str | int | bool] = {"pipecat.transports.smallwebrtc": "ERROR"}
+        logger.add(lambda line: print(line, end="", file=sys.stderr), level=level, filter=levels)
 
         import pipecat_voicelight
         from voicelight_agents.agent import Agent

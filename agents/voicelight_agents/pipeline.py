@@ -1,7 +1,6 @@
 """One call to the agent, through Pipecat."""
 
 from collections.abc import Callable
-from typing import Any
 
 from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.pipeline.pipeline import Pipeline
@@ -16,16 +15,14 @@ from pipecat.transports.base_transport import BaseTransport
 from pipecat.workers.runner import WorkerRunner
 
 from pipecat_voicelight import VoiceLight
-from voicelight.eventlog import record
+from voicelight.eventlog import Record
 from voicelight_agents.agent import INSTRUCTIONS, Agent
 from voicelight_agents.services import PiperService, WhisperService, function_schema, llm_service
 from voicelight_agents.stock import StockObserver
 
-Record = dict[str, Any]
-
 
 class Call:
-    """`on_record` gets each event as an event-log record. `stock` leaves turn-taking to Pipecat."""
+    """`on_record` gets every event and decision. `stock` leaves turn-taking to Pipecat."""
 
     def __init__(
         self, agent: Agent, transport: BaseTransport, on_record: Callable[[Record], None], *, stock: bool
@@ -37,9 +34,6 @@ class Call:
         llm = llm_service(agent.llm)
         tts = PiperService(agent.voice)
 
-        def report(item: Any) -> None:
-            on_record(record(item))
-
         middle: list[FrameProcessor]
         if stock:
             params = LLMUserAggregatorParams(vad_analyzer=SileroVADAnalyzer())
@@ -47,12 +41,12 @@ class Call:
             middle = [user, llm, tts]
         else:
             voice = VoiceLight(self.context, config=agent.config)
-            voice.subscribe(report)
+            voice.subscribe(on_record)
             middle, assistant = [voice.user(), llm, tts, voice.playout()], voice.assistant()
 
         self.worker = PipelineWorker(
             Pipeline([transport.input(), stt, *middle, transport.output(), assistant]),
-            observers=[StockObserver(report)] if stock else [],
+            observers=[StockObserver(on_record)] if stock else [],
         )
 
     async def run(self) -> None:

@@ -16,8 +16,10 @@ from pipecat.transports.base_output import BaseOutputTransport
 from pipecat.transports.base_transport import BaseTransport, TransportParams
 
 from voicelight.audio import SAMPLE_RATE, Samples, to_pcm
+from voicelight.control import commands, events
+from voicelight.eventlog import Record
 from voicelight_agents.agent import Agent
-from voicelight_agents.pipeline import Call, Record
+from voicelight_agents.pipeline import Call
 
 FRAME_S = 0.02
 FRAME_BYTES = 2 * round(FRAME_S * SAMPLE_RATE)
@@ -104,23 +106,24 @@ class _Listener:
 
     def on_record(self, record: Record) -> None:
         self.records.append(record)
-        self._last_record = monotonic()
-        match record["type"]:
-            case "speech_started" | "commit":
+        if not isinstance(record, events.Tick):
+            self._last_record = monotonic()
+        match record:
+            case events.SpeechStarted() | commands.Commit():
                 self.reset()
-            case "playback_started":
+            case events.PlaybackStarted():
                 self._playing = True
                 self._reply_began = self._reply_began or monotonic()
-            case "reply_started":
+            case events.ReplyStarted():
                 self._reply_ended = None
-            case "tool_started":
+            case events.ToolStarted():
                 self._tools += 1
-            case "tool_finished":
+            case events.ToolFinished():
                 self._tools -= 1
                 self._reply_ended = None
-            case "interrupt":
+            case commands.Interrupt():
                 self._playing = False
-            case "reply_ended" if self._playing:
+            case events.ReplyEnded() if self._playing:
                 self._playing, self._reply_ended = False, monotonic()
 
     def may_speak(self, said: float, barge_in_s: float | None) -> bool:

@@ -9,15 +9,14 @@ from pipecat.processors.frame_processor import FrameDirection
 from pipecat.transports.base_output import BaseOutputTransport
 
 from voicelight.control import commands, events
+from voicelight.eventlog import Record
 from voicelight.playout import Cut
-
-Item = events.Event | commands.Command | Cut
 
 
 class StockObserver(BaseObserver):
     """A word counts as heard when Pipecat puts it in history, which is when its sentence has played."""
 
-    def __init__(self, report: Callable[[Item], None]) -> None:
+    def __init__(self, report: Callable[[Record], None]) -> None:
         super().__init__()
         self._report = report
         self._turn: list[str] = []
@@ -37,7 +36,7 @@ class StockObserver(BaseObserver):
         for item in items:
             self._report(item)
 
-    def _made(self, frame: frames.Frame, t: float) -> Iterator[Item]:
+    def _made(self, frame: frames.Frame, t: float) -> Iterator[Record]:
         match frame:
             case frames.VADUserStartedSpeakingFrame():
                 yield events.SpeechStarted(t, frame.start_secs)
@@ -69,7 +68,7 @@ class StockObserver(BaseObserver):
                 yield Cut(t, " ".join(self._heard), " ".join(self._written[len(self._heard) :]))
                 self._replying, self._written, self._heard = False, [], []
 
-    def _played(self, frame: frames.Frame, t: float) -> Iterator[Item]:
+    def _played(self, frame: frames.Frame, t: float) -> Iterator[Record]:
         match frame:
             case frames.BotStartedSpeakingFrame():
                 yield events.PlaybackStarted(t)

@@ -38,10 +38,11 @@ class Clip:
         return replace(self, parts=tuple(replace(p, text=t) for p, t in zip(self.parts, texts, strict=True)))
 
 
-def audible_span(samples: Samples, rate: int = SAMPLE_RATE, below_peak_db: float = 25) -> tuple[float, float]:
-    hop = rate // 100
+def audible_span(samples: Samples, floor: float = 0.0) -> tuple[float, float]:
+    """From the first to the last 10 ms within 35 dB of the peak, and 10 dB above the `floor` power."""
+    hop = SAMPLE_RATE // 100
     power = np.square(samples[: len(samples) // hop * hop]).reshape(-1, hop).mean(axis=1)
-    loud = np.flatnonzero(power >= power.max() * 10 ** (-below_peak_db / 10))
+    loud = np.flatnonzero(power >= np.clip(10 * floor, power.max() * 10**-3.5, power.max() / 10))
     return float(loud[0]) / 100, float(loud[-1] + 1) / 100
 
 
@@ -51,7 +52,7 @@ def speech(*script: str | float, voice: str = voices.CALLER) -> Clip:
     for item in script:
         if isinstance(item, str):
             samples = resample(voices.synthesise(item, voice).samples, voices.RATE)
-            start, end = audible_span(samples, below_peak_db=30)
+            start, end = audible_span(samples)
             pieces.append(samples[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)])
             parts.append(Part(at, at + end - start, item))
         else:

@@ -73,7 +73,8 @@ class Ear:
     def quieter_from(self, after: float, db: float = -10) -> float:
         """When the voice was first `db` down, or fell silent."""
         ducked = (m.t for m in self.moments(after) if m.gain_db <= db)
-        return min(next(ducked, np.inf), self.silent_from(after))
+        paused = (t for t, _ in self.holes(0.1) if t >= after)
+        return min(next(ducked, np.inf), next(paused, np.inf), self.silent_from(after))
 
     def moments(self, start: float = 0.0, end: float = np.inf) -> list[Moment]:
         self._decode()

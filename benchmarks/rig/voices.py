@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -44,8 +45,23 @@ def synthesise(text: str, voice: str = AGENT) -> Speech:
         np.savez(partial, samples=samples, times=times)
         partial.replace(path)
     with np.load(path) as saved:
-        times = saved["times"].tolist()
-        return Speech(saved["samples"], tuple(Word(w, *t) for w, t in zip(text.split(), times, strict=True)))
+        samples, times = saved["samples"], saved["times"].tolist()
+    _share_gaps(samples, times)
+    return Speech(samples, tuple(Word(word, *span) for word, span in zip(text.split(), times, strict=True)))
+
+
+def _share_gaps(samples: Samples, times: list[list[float]]) -> None:
+    """Piper sounds the edges of words during the space between them: part them where it is quietest."""
+    hop = RATE // 100
+    for before, after in pairwise(span for span in times if span[0] < span[1]):
+        gap = samples[round(before[1] * RATE) : round(after[0] * RATE)]
+        if len(gap) >= hop:
+            power = np.square(gap[: len(gap) // hop * hop]).reshape(-1, hop).mean(axis=1)
+            quiet = np.flatnonzero(power <= max(power.min(), 1e-5)).tolist()
+            before[1], after[0] = before[1] + quiet[0] / 100, before[1] + quiet[-1] / 100
+    for before, after in pairwise(times):
+        if after[0] == after[1]:  # a word that is not spoken
+            after[:] = before[1], before[1]
 
 
 @cache

@@ -116,7 +116,7 @@ class PlayoutProcessor(FrameProcessor):
             speech.utterance.add_audio(samples, frame.sample_rate)
         elif isinstance(frame, TTSStoppedFrame):
             self._close()  # sent anew, right behind the last audio
-        elif isinstance(frame, TTSTextFrame) and (self._open or frame.pts):
+        elif isinstance(frame, TTSTextFrame):
             self._add_text(frame)
         elif isinstance(frame, AggregatedTextFrame) and frame.will_be_spoken and not frame.append_to_context:
             self._announced.append(frame)
@@ -184,20 +184,23 @@ class PlayoutProcessor(FrameProcessor):
         self._announced.clear()
 
     def _add_text(self, frame: TTSTextFrame) -> None:
+        """History is written from the words as they are heard; the frame itself is for clients."""
         speech = self._anchored(frame) if frame.pts else self._speech(frame)
         utterance, text = speech.utterance, frame.raw_text or frame.text
-        if frame.pts:
-            self._last_pts = frame.pts
-            if frame.append_to_context or not utterance.remembered:
-                start_s = max(0.0, (frame.pts - (speech.zero_pts or 0)) / 1e9)
-                utterance.add_word(text if frame.includes_inter_frame_spaces else f" {text}", start_s)
-            frame.append_to_context = False
-        elif speech.announced_at is not None:
+        start_s = max(0.0, (frame.pts - (speech.zero_pts or 0)) / 1e9) if frame.pts else 0.0
+        if speech.announced_at is not None:
             # A streaming TTS repeats the sentence at once, and only a blocking one after its audio.
             if utterance.length > speech.announced_at:
                 utterance.end_text()
-            frame.append_to_context = False
-        utterance.add_cue(frame, after_audio=frame.append_to_context)
+        elif not frame.append_to_context and utterance.remembered:
+            pass  # a sound or a tag, not a word
+        elif not frame.pts or (frame.pts <= self._last_pts and len(text.split()) > 1):
+            utterance.add_text(text, start_s=start_s)  # the words for which the TTS gave no times
+        else:
+            utterance.add_word(text if frame.includes_inter_frame_spaces else f" {text}", start_s)
+        self._last_pts = frame.pts or self._last_pts
+        frame.append_to_context = False
+        utterance.add_cue(frame, after_audio=False)
 
     async def play(self, output: Output[Frame]) -> None:
         match output:

@@ -33,6 +33,16 @@ def dial(request) -> Dial:
     return Dial(request.param)
 
 
+def pytest_collection_modifyitems(items):
+    """Wording is the core's business, so one case of such a scenario is enough for a plugin."""
+    seen = set()
+    for item in [item for item in items if item.get_closest_marker("wordings")]:
+        case = item.originalname, item.callspec.params["dial"]
+        if case in seen and case[1] != "core":
+            items.remove(item)
+        seen.add(case)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pycollect_makeitem(collector, name, obj):
     """Hides each coroutine from pytest-asyncio, whose loop runs in real time."""

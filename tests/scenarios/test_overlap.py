@@ -49,6 +49,7 @@ def chatter(seconds: float) -> Clip:
     return speech(*lines * round(seconds / 4.3)).gain(-15)
 
 
+@pytest.mark.wordings
 @pytest.mark.parametrize("word", ["Mm-hm.", "Okay.", "Yeah, yeah.", "Sure.", "Haan.", "Sí.", "Ja."])
 async def test_o1_o9_an_acknowledgement_only_dips_the_reply(dial, word):
     async with dial(greeting=STATEMENT) as call:
@@ -72,6 +73,7 @@ async def test_o2_a_late_acknowledgement_stays_out_of_the_next_turn(dial, late_s
     assert call.said("user") == ["Can I change the address?"]
 
 
+@pytest.mark.wordings
 @pytest.mark.parametrize(
     "sound",
     [bursts(2, 0.35, 0.08, 12), bursts(1, 0.6, 0.12, 3), bursts(10, 0.13, 0.006, 1)],
@@ -140,7 +142,8 @@ async def test_o6_a_yes_before_the_question_is_not(dial, final_s):
     assert call.history == [("assistant", QUESTION)]
 
 
-@pytest.mark.parametrize("background", [music, chatter])
+@pytest.mark.wordings
+@pytest.mark.parametrize("background", [chatter, music])
 async def test_o8_a_minute_of_background_sound(dial, background):
     async with dial(llm=LLM(replies={"parcel": STATEMENT})) as call:
         await call.caller.play(speech("Where is my parcel?"))
@@ -149,11 +152,12 @@ async def test_o8_a_minute_of_background_sound(dial, background):
         for at in (20, 45):
             await call.sleep_until(at)
             await call.caller.play(speech("Where is my parcel?"))
-        await call.sleep_until(67)
+        await call.settle(3.5)
     assert call.said("assistant").count(STATEMENT) == 3
     assert len(call.seen(cmd.StartTurn)) == len(call.seen(cmd.Commit | cmd.Abandon))
 
 
+@pytest.mark.wordings
 @pytest.mark.parametrize("word", ["Agent.", "Tuesday.", "Nein."])
 async def test_o9_any_other_word_interrupts(dial, word):
     async with dial(greeting=STATEMENT) as call:

@@ -39,6 +39,7 @@ async def test_s2_case_and_a_full_stop_do_not_spoil_a_candidate(dial):
     assert call.history == [("user", "Set it to 5 degrees."), ("assistant", ANSWER)]
 
 
+@pytest.mark.wordings
 @pytest.mark.parametrize(("guess", "truth"), [("nine", "five"), ("5", "-5"), ("15", "1.5"), ("1 5", "1.5")])
 async def test_s3_a_word_a_sign_or_a_decimal_point_does(dial, guess, truth):
     interim, final = f"set it to {guess} degrees", f"Set it to {truth} degrees."

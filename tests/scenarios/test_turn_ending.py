@@ -15,6 +15,7 @@ async def answered(call: Call) -> None:
     await call.until(lambda: call.agent.history()[-1:] == [("assistant", ANSWER)])
 
 
+@pytest.mark.wordings
 @pytest.mark.parametrize(
     ("question", "hint", "groups"),
     [
@@ -37,6 +38,7 @@ async def test_e1_a_dictated_number_is_one_turn(dial, question, hint, groups):
     assert said.end < call.ear.first_sound(said.start) < said.end + QUICK_S
 
 
+@pytest.mark.wordings
 @pytest.mark.parametrize("punctuation", [True, False])
 @pytest.mark.parametrize(
     ("before", "after"),

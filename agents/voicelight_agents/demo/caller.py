@@ -9,8 +9,8 @@ from voicelight_agents.models.piper import Piper
 VOICE = "en_US-john-medium"
 # Each line waits for a record of the given type (None: for the line before), then for so many seconds.
 SCRIPT = [
-    ("reply_ended", 0.6, "I would like to hear about, um,"),
-    (None, 0.5, "the history of the telephone."),
+    ("reply_ended", 0.6, "Could you tell me about"),
+    (None, 0.5, "the history of the telephone?"),
     ("playback_started", 1.2, "Okay."),
     (None, 2.5, "Wait, stop. What is the capital of France?"),
 ]

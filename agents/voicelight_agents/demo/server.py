@@ -17,10 +17,10 @@ from pipecat.transports.smallwebrtc.connection import SmallWebRTCConnection
 from pipecat.transports.smallwebrtc.transport import SmallWebRTCTransport
 from pydantic import BaseModel, Field
 
-from voicelight import timeline
+from voicelight import eventlog, timeline
 from voicelight_agents.agent import GREETING, Agent
 from voicelight_agents.demo import caller
-from voicelight_agents.pipeline import Call, Record
+from voicelight_agents.pipeline import Call
 
 HOSTS = ("127.0.0.1", "localhost")
 POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
@@ -94,8 +94,8 @@ async def _talk(agent: Agent, connection: SmallWebRTCConnection, *, stock: bool)
     params = TransportParams(audio_in_enabled=True, audio_out_enabled=True, audio_out_10ms_chunks=2)
     transport = SmallWebRTCTransport(connection, params)
 
-    def send(record: Record) -> None:
-        message = ServerMessage(data={"type": "voicelight-record", "record": record})
+    def send(record: eventlog.Record) -> None:
+        message = ServerMessage(data={"type": "voicelight-record", "record": eventlog.record(record)})
         connection.send_app_message(message.model_dump())
 
     call = Call(agent, transport, send, stock=stock)

@@ -18,6 +18,7 @@ _OTHER_LANGUAGES = (
 ACKNOWLEDGEMENTS = frozenset(f"{_ENGLISH}, {_OTHER_LANGUAGES}".split(", "))
 
 _STOP_WORDS = frozenset({"stop", "wait", "no", "nope", "hold", "sorry", "what", "pardon", "cancel", "but"})
+_HUMMED_NO = re.compile(r"\b(?:uh-uh|mm-mm)\b", re.I)
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Chinese characters, each taken as a word
 _WRITTEN_WORD = re.compile(rf"\s*(?:[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+)")
 _NUMBER = r"(?:(?<!\w)[-+−])?[$€£]?\.?\d+(?:[.,:/-]\d+)*"
@@ -83,7 +84,7 @@ class Acknowledgements:
             starts = range(max(0, end - self._longest), end)
             if any(start in reached and words[start:end] in self._phrases for start in starts):
                 reached.add(end)
-        return bool(words) and len(words) in reached
+        return bool(words) and len(words) in reached and not _HUMMED_NO.search(text)
 
     @staticmethod
     def _spelling(text: str) -> tuple[str, ...]:

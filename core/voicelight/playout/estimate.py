@@ -14,9 +14,9 @@ from voicelight.audio import Samples
 
 FRAME_S = 0.01
 MIN_PAUSE_S = 0.1  # Shorter silences are the closures of stop consonants.
-SYLLABLE_S = 0.11
-LETTER_S = 0.03
-PHRASE_END_S = 0.1  # The last word of a phrase is drawn out.
+SYLLABLE_S = 0.07
+LETTER_S = 0.04
+PHRASE_END_S = 0.18  # The last word of a phrase is drawn out.
 
 _TOKEN = re.compile(r"\d+(?:,\d{3})*|[^\W\d_]+|[$€£%&@+=#°]|(?<=\w)[./](?=\w)")
 _VOWELS = re.compile(r"[aeiouy]+")

@@ -14,6 +14,7 @@ from voicelight.playout.estimate import word_ends
 Cue = TypeVar("Cue")
 
 _SILENT = 10 ** (-45 / 20)
+_SHORTEST_WORD_S = 0.07
 
 
 @dataclass(slots=True, eq=False)
@@ -82,9 +83,10 @@ class Utterance(Generic[Cue]):
         if end_s is not None:
             self._end_last_word(round(end_s * self.rate))
 
-    def add_text(self, text: str) -> None:
-        """Add whole words with no times, whose audio follows."""
-        self._passage = self._passage or _Passage(self.length)
+    def add_text(self, text: str, *, start_s: float | None = None) -> None:
+        """Add whole words with no times, whose audio follows, or began at `start_s`."""
+        start = self.length if start_s is None else min(self.length, round(start_s * self.rate))
+        self._passage = self._passage or _Passage(start)
         self._passage.estimated_at = -math.inf
         added = [_Word(word, None) for word in words.split(f" {text}")]
         self._passage.words += added
@@ -93,7 +95,12 @@ class Utterance(Generic[Cue]):
     def end_text(self) -> None:
         """Say that the audio for the text so far is all here."""
         self._append(self._resampler.flush())
-        self._estimate(complete=True)
+        if passage := self._passage:
+            # Far too little audio means that the TTS failed part way, and the rest is never said.
+            whole = self.length - passage.start >= _SHORTEST_WORD_S * self.rate * len(passage.words)
+            passage.estimated_at = -math.inf
+            self._estimate(complete=whole)
+            self._drop([] if whole else [word for word in passage.words if word.end > self.length])
         self._passage = None
 
     def add_cue(self, cue: Cue, *, after_audio: bool = True) -> None:
@@ -104,6 +111,7 @@ class Utterance(Generic[Cue]):
         if not self.closed:
             self.end_text()
             self._end_last_word(self.length)
+            self._drop([word for word in self._words() if (word.start or 0) >= self.length])
             self.closed = True
 
     def wrap_up(self, position: int) -> None:
@@ -165,6 +173,9 @@ class Utterance(Generic[Cue]):
 
     def _words(self) -> list[_Word]:
         return [entry for entry in self._entries if isinstance(entry, _Word)]
+
+    def _drop(self, unsaid: list[_Word]) -> None:
+        self._entries = deque(entry for entry in self._entries if entry not in unsaid)
 
     def _append(self, samples: Samples) -> None:
         needed = self.length + len(samples)

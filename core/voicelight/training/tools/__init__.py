@@ -1,0 +1,1 @@
+"""Spoken tool use: a corpus of dialogues, a LoRA trained on it, and its evaluation."""

@@ -1,0 +1,80 @@
+"""The models that write a corpus's free text."""
+
+import asyncio
+import json
+import os
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from voicelight.speech.markup import Call, Message, Parser, Schema, as_text
+from voicelight.training.tools.dialogue import Assistant
+
+API_KEY_VARIABLE = "VOICELIGHT_LLM_API_KEY"
+
+
+class Unusable(Exception):
+    """This attempt at a dialogue went wrong; another may not."""
+
+
+class Teacher(Protocol):
+    name: str
+
+    async def reply(self, messages: Sequence[Message], tools: Sequence[Schema] = ()) -> Assistant: ...
+
+
+class RemoteTeacher:
+    """Any model behind an OpenAI-compatible API."""
+
+    def __init__(self, name: str, url: str) -> None:
+        from openai import AsyncOpenAI
+
+        self.name = name
+        # Not OPENAI_API_KEY, which would then be sent to whatever `url` is.
+        self._client = AsyncOpenAI(base_url=url, api_key=os.environ.get(API_KEY_VARIABLE) or "none")
+
+    async def reply(self, messages: Sequence[Message], tools: Sequence[Schema] = ()) -> Assistant:
+        from openai import APIError
+
+        request: dict[str, Any] = {"model": self.name, "messages": messages}
+        if tools:
+            request["tools"] = [{"type": "function", "function": tool} for tool in tools]
+        try:
+            response = await self._client.chat.completions.create(**request)
+        except APIError as error:
+            raise OSError(f"the teacher at {self._client.base_url} failed: {error}") from error
+        if not getattr(response, "choices", None):
+            raise OSError(f"{self._client.base_url} did not answer with a chat completion")
+        message = response.choices[0].message
+        call = None
+        # Of parallel calls only the first is kept. The teacher makes the next once it has the result.
+        if message.tool_calls:
+            function = message.tool_calls[0].function
+            try:
+                call = Call(function.name, dict(json.loads(function.arguments or "{}")))
+            except (ValueError, TypeError):
+                raise Unusable("a call's arguments are not a JSON object") from None
+        return Assistant(speech=" ".join((message.content or "").split()), call=call)
+
+
+class LocalTeacher:
+    """A small model on the CPU. When it is the student itself, plain talk stays as it was."""
+
+    def __init__(self, name: str) -> None:
+        from voicelight.speech.chat import ChatModel
+
+        self.name = name
+        self._model = ChatModel(name, threads=0)
+        self._waiting: list[tuple[list[dict[str, str]], asyncio.Future[str]]] = []
+
+    async def reply(self, messages: Sequence[Message], tools: Sequence[Schema] = ()) -> Assistant:
+        text: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._waiting.append((as_text(messages, tools), text))
+        # Other dialogues join in meanwhile, and a batch costs far less than its replies one by one.
+        await asyncio.sleep(0.1)
+        if not text.done():
+            batch, self._waiting = self._waiting, []
+            for (_, future), reply in zip(batch, self._model.reply([chat for chat, _ in batch]), strict=True):
+                future.set_result(reply)
+        parser = Parser()
+        speech = parser.feed(text.result())
+        return Assistant(speech=" ".join(speech.split()), call=parser.call)
