@@ -2,13 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from voicelight.audio import Samples
 from voicelight.control.commands import Score
 from voicelight.control.events import Evidence
+from voicelight.evidence import fusion, wording
 from voicelight.evidence.runtime import WEIGHTS, session
 from voicelight.evidence.smart_turn import SmartTurn, locate
 
@@ -31,17 +32,28 @@ class AcousticSource(Protocol):
 def load(smart_turn: Path | None = None) -> None:
     """Open the weights that all calls share. Blocks, but never for a download."""
     session(WEIGHTS / "silero_vad.onnx")
+    wording.shipped()
+    fusion.shipped()
     if model := smart_turn or locate():
         session(model)
 
 
 class Judge:
-    """One call's evidence about the end of a turn. A source that fails is skipped and counted."""
+    """One call's evidence about the end of a turn. A source that fails is skipped and counted.
 
-    def __init__(self, *, language: str = "en", smart_turn: Path | None = None) -> None:
+    `acoustic` replaces the default acoustic sources. The fusion knows each by its name.
+    """
+
+    def __init__(
+        self,
+        *,
+        language: str = "en",
+        smart_turn: Path | None = None,
+        acoustic: Sequence[AcousticSource] | None = None,
+    ) -> None:
         self.language = language
         self.failures: Counter[str] = Counter()
-        self.acoustic: list[AcousticSource] = [SmartTurn(smart_turn)]
+        self.acoustic = [SmartTurn(smart_turn)] if acoustic is None else list(acoustic)
         self._pause: tuple[float, dict[str, float | None]] | None = None
 
     def hear(self, samples: Samples, *, agent_speaking: bool) -> None:
@@ -57,13 +69,20 @@ class Judge:
         """Answer the controller. The first request of a pause runs the acoustic models, and blocks."""
         if self._pause is None or self._pause[0] != request.pause_t:
             self._pause = request.pause_t, {s.name: self._ask(s.name, s.p_end) for s in self.acoustic}
-        sources = {name: p for name, p in self._pause[1].items() if p is not None}
-        p_end = 0.15 + 0.7 * sources.get("smart_turn", 0.5)
-        return Evidence(request.t, request.pause_t, request.text, p_end, sources)
+        answers = self._pause[1] | {
+            "wording": self._ask("wording", self._read, request),
+            "punctuation": wording.punctuation(request.text),
+            "stt": None if stt_says_end is None else float(stt_says_end),
+        }
+        sources = {name: p for name, p in answers.items() if p is not None}
+        return Evidence(request.t, request.pause_t, request.text, fusion.shipped()(sources), sources)
 
     def p_backchannel(self, text: str, agent_text: str) -> float | None:
         """The probability that these words, said over the agent's, only acknowledge them."""
-        return None
+        return wording.shipped().p_backchannel(text, agent_text, self.language)
+
+    def _read(self, request: Score) -> float | None:
+        return wording.shipped().p_end(request.text, request.agent_text, request.expectation, self.language)
 
     def _ask(
         self, name: str, call: Callable[..., float | None], *args: object, **kwargs: object
