@@ -51,7 +51,7 @@ class CoreAgent:
         self._candidate: tuple[int, _Reply] | None = None
         self._speaking: list[asyncio.Task] = []
         self._tasks: list[asyncio.Task] = []
-        self._caller_speaking = self._caller_has_floor = False
+        self._caller_speaking = self._caller_has_floor = self._result_waits = False
 
     async def start(self) -> None:
         config = self.conversation.config
@@ -107,7 +107,7 @@ class CoreAgent:
                     self._tasks.append(asyncio.create_task(self._transcribe_segment()))
             case cmd.StartTurn() | cmd.Abandon():
                 self._caller_has_floor = isinstance(action, cmd.StartTurn)
-                if not self._caller_has_floor and self._messages and self._messages[-1].role == "tool":
+                if not self._caller_has_floor and self._result_waits:
                     self._answer()
             case cmd.Commit(text=text, promotes=promotes):
                 self._caller_has_floor = False
@@ -158,10 +158,12 @@ class CoreAgent:
         self._messages.append(Message("tool", await self.call.llm.run_tool(tool.name)))
         conversation.tell(ev.ToolFinished(conversation.now, tool.id))
         conversation.playout.wrap_up()
-        if not self._caller_has_floor:
+        self._result_waits = self._caller_has_floor
+        if not self._result_waits:
             self._answer()
 
     def _answer(self, reply: _Reply | None = None) -> None:
+        self._result_waits = False
         self.conversation.reply_started()
         self._speak(reply or _Reply(self.call, self.history()), generated=True)
 
@@ -173,6 +175,8 @@ class CoreAgent:
         conversation, utterance = self.conversation, None
         while (item := await reply.items.get()) is not None:
             if isinstance(item, ToolCall):
+                if not await conversation.may_run_tools():
+                    return
                 conversation.tell(ev.ToolStarted(conversation.now, item.id, item.name))
                 self._tasks.append(asyncio.create_task(self._run_tool(item)))
                 continue

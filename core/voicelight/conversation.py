@@ -8,13 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Generic, Protocol
 
-from voicelight import audio
+from voicelight import audio, telemetry
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.control.config import Config, check_choice
 from voicelight.control.controller import Controller
 from voicelight.eventlog import EventLog, Record
 from voicelight.evidence.listener import Listener
+from voicelight.latency import Stopwatch
 from voicelight.playout import Chunk, Heard, Output, Playout
 from voicelight.playout.player import DUCKED
 from voicelight.playout.utterance import Cue
@@ -51,11 +52,14 @@ class Conversation(Generic[Cue]):
 
     def __init__(self, config: Config | None = None) -> None:
         self.config = config or Config()
-        self._subscribers: list[Callable[[Record], object]] = []
+        self._subscribers: list[Callable[[Record], object]] = [telemetry.report]
+        self._stopwatch = Stopwatch()
         self._controller: Controller | None = None
         self._hints: list[ev.Event] = []
         self._actions: asyncio.Queue[Action | str] = asyncio.Queue()
         self._wake = asyncio.Event()
+        self._settled = asyncio.Event()
+        self._interruptions = 0
         self._tasks: list[asyncio.Task[None]] = []
         self._timer: asyncio.TimerHandle | None = None
         self._log: EventLog | None = None
@@ -76,6 +80,7 @@ class Conversation(Generic[Cue]):
         self._tasks = [
             asyncio.create_task(job) for job in (self._act(), self._play(), *self.listener.lanes())
         ]
+        self._settled.set()
         for hint in self._hints:
             self.tell(hint)
 
@@ -127,9 +132,14 @@ class Conversation(Generic[Cue]):
             try:
                 if rate not in SAMPLE_RATES:
                     raise ValueError(f"a sample rate of {rate} Hz is outside 8 to 192 kHz")
-                self.listener.hear(audio.from_pcm(pcm, channels), rate)
+                samples = audio.from_pcm(pcm, channels)
+                self.listener.hear(samples, rate)
+                if self._log:
+                    self._log.write_audio(samples, rate)
             except ValueError as error:
                 self._fail(f"skipping malformed audio frames: {error}", once="audio")
+            except OSError as error:
+                self._fail(f"cannot save the caller's audio: {error}", once="log_audio")
 
     def transcript(self, text: str, *, final: bool, language: str | None = None) -> None:
         if not self._controller:
@@ -156,8 +166,17 @@ class Conversation(Generic[Cue]):
     def speech_added(self) -> None:
         """Something was added to the playout."""
         self._wake.set()
-        if self._generating or any(utterance.interruptible for utterance in self.playout.utterances):
+        utterances = self.playout.utterances
+        if utterances:
+            self._stopwatch.reply_grew(self.now, has_audio=utterances[0].length > 0)
+        if self._generating or any(utterance.interruptible for utterance in utterances):
             self._show_life()
+
+    async def may_run_tools(self) -> bool:
+        """Wait until the turn is unlikely to be taken back. False if the reply was dropped meanwhile."""
+        interruptions = self._interruptions
+        await self._settled.wait()
+        return interruptions == self._interruptions
 
     def cut(self) -> tuple[list[Heard], list[Cue]]:
         """Drop the reply now. Returns the words heard since the last were released, and the cues."""
@@ -187,12 +206,18 @@ class Conversation(Generic[Cue]):
             self._actions.put_nowait(event)
         for command in commands:
             self._apply(command)
+        if controller.settled:
+            self._settled.set()
+        else:
+            self._settled.clear()
         if self._timer:
             self._timer.cancel()
         if (deadline := controller.deadline) < math.inf:
             self._timer = self._loop.call_later(deadline - self.now, self._tick, deadline)
         for item in (event, *commands):
             self._publish(item)
+            if latency := self._stopwatch.see(item):
+                self._publish(latency)
 
     def _tick(self, deadline: float) -> None:
         self.tell(ev.Tick(max(self.now, deadline)))
@@ -208,6 +233,7 @@ class Conversation(Generic[Cue]):
                 self.listener.judge.start_turn()
             case cmd.Interrupt(reason=reason):
                 self._cutting, self._revoking = True, reason == "continuation"
+                self._interruptions += 1
                 self.playout.hold()
                 if reason == "stalled":
                     self._fail(f"the LLM or TTS gave no speech for {self.config.reply_timeout_s:g} s")
@@ -281,6 +307,11 @@ class Conversation(Generic[Cue]):
             return
         if isinstance(output, Heard):
             self.tell(ev.WordHeard(self.now, output.text.strip()))
-        elif isinstance(output, Chunk) and self._replying and self.playout.silent_t > self.now:
-            self._show_life()
+        elif isinstance(output, Chunk):
+            rate = self.playout.rate
+            self.listener.played(
+                output.samples, rate, self.playout.position.dry_t - len(output.samples) / rate
+            )
+            if self._replying and self.playout.silent_t > self.now:
+                self._show_life()
         await self._host.play(output)

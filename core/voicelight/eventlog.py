@@ -1,4 +1,4 @@
-"""The event log: JSON lines of all that the controller was told and decided, and no audio.
+"""The event log: JSON lines of all that the controller was told and decided.
 
 The first line gives the format's version and the configuration. Feeding the logged events to a
 new controller gives the logged commands.
@@ -7,7 +7,9 @@ new controller gives the logged commands.
 import json
 import re
 import uuid
+import wave
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,16 +17,18 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter
 
+from voicelight import audio
 from voicelight.control import words
 from voicelight.control.commands import Command
 from voicelight.control.config import Config
 from voicelight.control.controller import Controller
 from voicelight.control.events import Event, Preset, PresetChanged, Tick
+from voicelight.latency import Latency
 from voicelight.playout import Cut
 
 VERSION = 1
 
-Record = Event | Command | Cut
+Record = Event | Command | Cut | Latency
 
 _NAMES = {kind: re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(Record)}
 _KINDS = {name: kind for kind, name in _NAMES.items()}
@@ -32,9 +36,13 @@ _SPOKEN_FIELDS = ("text", "agent_text", "word", "heard", "unheard")
 _LOGGED_OPTIONS = ("preset", "language", "reply_timeout_s", "tool_timeout_s", "max_tool_rounds", "log_words")
 
 
+def type_name(item: Record) -> str:
+    return _NAMES[type(item)]
+
+
 def record(item: Record) -> dict[str, Any]:
     """An event or command as JSON data."""
-    return {"type": _NAMES[type(item)], **asdict(item)}
+    return {"type": type_name(item), **asdict(item)}
 
 
 class EventLog:
@@ -44,7 +52,15 @@ class EventLog:
         if path.is_dir():
             path /= f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}.jsonl"
         self._log_words = config.log_words
-        self._file = path.open("x", encoding="utf-8", buffering=1)
+        self._wav: wave.Wave_write | None = None
+        self._resampler = audio.Resampler()
+        with ExitStack() as files:
+            self._file = files.enter_context(path.open("x", encoding="utf-8", buffering=1))
+            if config.log_audio:
+                sound = files.enter_context(path.with_name(f"{path.stem}.wav").open("xb"))
+                self._wav = files.enter_context(wave.open(sound, "wb"))
+                self._wav.setparams((1, 2, audio.SAMPLE_RATE, 0, "NONE", ""))
+            self._files = files.pop_all()
         options = {name: getattr(config, name) for name in _LOGGED_OPTIONS}
         options |= {"acknowledgements": sorted(config.acknowledgements), "bridges": [*config.bridge_phrases]}
         self._write({"type": "voicelight_log", "version": VERSION, "speculate": speculate, "config": options})
@@ -55,8 +71,12 @@ class EventLog:
             data |= {k: " ".join("•" for _ in words.split(data[k])) for k in _SPOKEN_FIELDS if k in data}
         self._write(data)
 
+    def write_audio(self, samples: audio.Samples, rate: int) -> None:
+        if self._wav:
+            self._wav.writeframes(audio.to_pcm(self._resampler.push(samples, rate)))
+
     def close(self) -> None:
-        self._file.close()
+        self._files.close()
 
     def _write(self, data: dict[str, Any]) -> None:
         self._file.write(json.dumps(data) + "\n")

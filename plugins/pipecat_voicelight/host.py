@@ -6,7 +6,7 @@ from typing import Any
 
 from pipecat.audio.vad.vad_analyzer import VADParams
 from pipecat.frames import frames as f
-from pipecat.metrics.metrics import TurnMetricsData
+from pipecat.metrics.metrics import ProcessingMetricsData, TurnMetricsData
 from pipecat.processors.aggregators.llm_context import LLMContextMessage
 from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregator
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
@@ -26,7 +26,9 @@ from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.control.words import speakable
 from voicelight.conversation import Action, Conversation
+from voicelight.eventlog import Record
 from voicelight.evidence.listener import load
+from voicelight.latency import Latency
 from voicelight.playout import Output
 
 INTERRUPTION_TIMEOUT_S = 2.0
@@ -61,11 +63,15 @@ class PipecatHost:
         self._layout = found
         for tts in found.ttss:
             tts.add_text_transformer(_clean)
+        for service in found.llms:
+            self._tools.guard(service, lambda: self._speculator.is_open)
         self._tts = self._tts or (found.ttss[0] if len(found.ttss) == 1 else None)
         llm = self._llm or (found.llms[0] if len(found.llms) == 1 else None)
         speculate = self._speculator.attach(llm, self._tts)
         self._conversation.start(self, self.playout.sized_for(found.output), speculate=speculate)
         self.playout.active = True
+        if user.metrics_enabled:
+            self._conversation.subscribe(self._report_latency)
 
     # Frames to the conversation
 
@@ -126,6 +132,12 @@ class PipecatHost:
     async def play(self, output: Output[f.Frame]) -> None:
         await self.playout.play(output)
 
+    def _report_latency(self, item: Record) -> None:
+        if isinstance(item, Latency):
+            stages = item.stages.items()
+            data = [ProcessingMetricsData(processor="VoiceLight", model=k, value=s) for k, s in stages]
+            self.playout.create_task(self.playout.push_frame(f.MetricsFrame([*data])))
+
     async def fail(self, message: str) -> None:
         await self._user.push_error(f"VoiceLight: {message}")
 
@@ -177,6 +189,8 @@ class PipecatHost:
         await self.stop_strategy.report_user_turn_stopped(confirms_speculation=promoted)
         if muted and not promoted:
             await user.push_context_frame()
+        elif promoted:  # observers such as RTVI's have not been shown the candidate's context
+            await self.playout.push_frame(f.LLMContextFrame(user.context))
         added = user.context.messages[count:]
         self._committed = next((m for m in added if isinstance(m, dict) and m.get("role") == "user"), None)
         if user.metrics_enabled and commit.p_end is not None:

@@ -178,7 +178,7 @@ class PlayoutProcessor(FrameProcessor):
         """Sentences are announced before their audio; `pts` says that timed words will follow."""
         for frame in self._announced:
             speech.utterance.add_cue(frame, after_audio=False)
-            if not frame.pts:
+            if frame.pts is None:
                 speech.utterance.add_text(frame.raw_text or frame.text)
                 speech.announced_at = speech.utterance.length
         self._announced.clear()

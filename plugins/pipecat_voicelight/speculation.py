@@ -8,12 +8,13 @@ from pipecat.frames.frames import (
     Frame,
     FunctionCallsStartedFrame,
     InterruptionFrame,
+    LLMContextFrame,
     LLMUpdateSettingsFrame,
     TTSUpdateSettingsFrame,
     UserTurnResponseCancelFrame,
 )
 from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregator
-from pipecat.processors.frame_processor import FrameProcessor
+from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.services.llm_service import LLMService
 from pipecat.services.tts_service import TTSService
 from pipecat.services.websocket_service import WebsocketService
@@ -44,6 +45,10 @@ class Speculator:
         self._basis: object = None
         self._promoted = False
 
+    @property
+    def is_open(self) -> bool:
+        return self._basis is not None
+
     def attach(self, llm: LLMService[Any] | None, tts: TTSService | None) -> bool:
         """Decide, from the configuration and the services, whether this call speculates."""
         mode = self._conversation.config.speculation
@@ -55,10 +60,23 @@ class Speculator:
             or not (always or (_is_one_of(llm, _STATELESS_LLMS) and self._user.next is llm))
         ):
             return False
+        self._hide_contexts()
         llm.add_event_handler("on_before_push_frame", self._use_live_context)
         if tts and not isinstance(tts, WebsocketService) and (always or _is_one_of(tts, _STATELESS_TTSS)):
             self._prefetch = Prefetch(llm, tts)
         return True
+
+    def _hide_contexts(self) -> None:
+        """RTVI tells the client of every context that is pushed, so a candidate's is queued instead."""
+        user, push = self._user, self._user.push_frame
+
+        async def push_frame(frame: Frame, direction: FrameDirection = FrameDirection.DOWNSTREAM) -> None:
+            if isinstance(frame, LLMContextFrame) and frame.speculation and user.next:
+                await user.next.queue_frame(frame)
+            else:
+                await push(frame, direction)
+
+        vars(user)["push_frame"] = push_frame
 
     async def open(self, command: cmd.Speculate) -> None:
         tools = self._user.context.tools
@@ -72,7 +90,7 @@ class Speculator:
         await self._stop.start_user_turn_speculation(UserTurnSpeculation(command.text))
 
     async def withdraw(self) -> None:
-        opened, self._generation, self._promoted = self._basis is not None, None, False
+        opened, self._generation, self._promoted = self.is_open, None, False
         self._basis = None
         if self._prefetch:
             self._prefetch.discard()

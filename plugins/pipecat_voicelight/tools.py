@@ -1,10 +1,13 @@
 """Tool calls: told to the controller at once, and stored without waiting behind held audio."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pipecat.frames.frames import (
     Frame,
     FunctionCallCancelFrame,
+    FunctionCallFromLLM,
     FunctionCallInProgressFrame,
     FunctionCallResultFrame,
     FunctionCallsStartedFrame,
@@ -12,6 +15,7 @@ from pipecat.frames.frames import (
     LLMFullResponseEndFrame,
 )
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+from pipecat.services.llm_service import LLMService
 
 from pipecat_voicelight.history import History
 from voicelight.control import events as ev
@@ -46,6 +50,17 @@ class Tools:
     @property
     def running(self) -> bool:
         return bool(self._calls)
+
+    def guard(self, llm: LLMService[Any], speculating: Callable[[], bool]) -> None:
+        """Pipecat has no way to refuse a tool call, so the public method that runs them is wrapped."""
+        run = llm.run_function_calls
+
+        async def run_when_settled(function_calls: Sequence[FunctionCallFromLLM]) -> None:
+            # The LLM itself answers a candidate's tool call by giving the candidate up.
+            if not function_calls or speculating() or await self._conversation.may_run_tools():
+                await run(function_calls)
+
+        vars(llm)["run_function_calls"] = run_when_settled
 
     async def see(self, frame: ToolFrame) -> None:
         if frame.id in self._copies:

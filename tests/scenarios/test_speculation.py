@@ -18,7 +18,7 @@ async def test_s1_a_withdrawn_candidate_runs_no_tool_and_reaches_no_client(dial,
     async with dial(llm=llm) as call:
         await call.caller.play(speech(0.2, "Thanks for that.", 0.6, "I have one more question."))
         await answered(call)
-    assert call.llm.requests[0][1] == [("user", "Thanks for that.")]
+    assert [("user", "Thanks for that.")] in [messages for _, messages in call.llm.requests]
     assert not call.llm.tools_started
     assert call.history == [("user", "Thanks for that. I have one more question."), ("assistant", ANSWER)]
     assert call.ear.heard() == ANSWER

@@ -4,15 +4,21 @@ import sys
 
 import typer
 
+from voicelight.cli import train_wording
 from voicelight.cli.replay import replay
+from voicelight.cli.timeline import timeline
 
 app = typer.Typer(help="Human turn-taking for voice agents.", no_args_is_help=True, add_completion=False)
+train = typer.Typer(help="Make corpora and train models.", no_args_is_help=True)
+evaluate = typer.Typer(help="Measure models on your own data.", no_args_is_help=True)
+app.add_typer(train, name="train")
+app.add_typer(evaluate, name="eval")
+
 app.command()(replay)
-
-
-@app.callback()
-def _group() -> None:
-    pass
+app.command()(timeline)
+train.command()(train_wording.wording)
+train.command()(train_wording.onset)
+train.command()(train_wording.fusion)
 
 
 def run(command: typer.Typer) -> None:

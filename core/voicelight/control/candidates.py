@@ -4,7 +4,8 @@ from voicelight.control import commands as cmd
 from voicelight.control import words
 from voicelight.control.step import Step
 
-MAX_PER_TURN = 3
+MAX_PER_TURN = 5
+MAX_ON_INTERIMS = 2  # so that wrong guesses leave some for the final transcript
 
 
 class Candidates:
@@ -14,12 +15,14 @@ class Candidates:
         self._generation = 0
         self._opened = 0
 
-    def propose(self, text: str, step: Step) -> None:
+    def propose(self, text: str, step: Step, *, interim: bool) -> None:
         """Have a candidate for `text`, if the turn can afford one."""
         if self._open and words.same(self._open.text, text):
             return
         self.withdraw(step)
-        if self._opened < MAX_PER_TURN and not words.same(text, self._lost_text):
+        if self._opened < (MAX_ON_INTERIMS if interim else MAX_PER_TURN) and not words.same(
+            text, self._lost_text
+        ):
             self._opened += 1
             self._generation += 1
             self._open = cmd.Speculate(step.now, self._generation, text)

@@ -1,5 +1,6 @@
 """The one set of options that both plugins take."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,8 +28,10 @@ class Config:
         tool_timeout_s: A tool still running after this long is cancelled.
         max_tool_rounds: Tool rounds allowed in answer to one turn.
         smart_turn: A Smart Turn ONNX file to use in place of Pipecat's or the model hub's.
+        server: The address of a `voicelight serve`. Its token is read from VOICELIGHT_TOKEN.
         event_log: A new file to write the call's events to, or a folder for one file per call.
         log_words: Whether the event log holds what was said.
+        log_audio: Whether the caller's audio is saved beside the event log, as a WAV file.
     """
 
     preset: Preset = "balanced"
@@ -40,8 +43,10 @@ class Config:
     tool_timeout_s: float = 30.0
     max_tool_rounds: int = 8
     smart_turn: Path | None = None
+    server: str | None = None
     event_log: Path | str | None = None
     log_words: bool = True
+    log_audio: bool = False
 
     def __post_init__(self) -> None:
         check_choice("preset", self.preset, Preset)
@@ -52,6 +57,12 @@ class Config:
         for name in ("reply_timeout_s", "tool_timeout_s", "max_tool_rounds"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be positive, not {getattr(self, name)!r}")
+        if self.server is not None and not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s@?#]*)?", self.server):
+            raise ValueError(
+                "server takes an address like http://host:8790; a token goes in VOICELIGHT_TOKEN"
+            )
+        if self.log_audio and not self.event_log:
+            raise ValueError("log_audio needs event_log, beside which the audio is saved")
 
     @property
     def bridge_phrases(self) -> Sequence[str]:

@@ -8,6 +8,7 @@ An event only updates what is known (`Caller`, `Agent`, `Draft`). These rules th
 3. **Listen.** Speech while the agent is idle opens a turn. In each pause the turn is scored, a
    private reply is started, and after the wait that the score sets, the turn is committed.
 4. **Give way.** Sound alone destroys nothing: its onset ducks the reply, and if it lasts, pauses it.
+5. **Settle.** A tool cannot be taken back, so it waits for as much silence as a plain timer would.
 """
 
 import math
@@ -60,6 +61,8 @@ class Controller:
         self._now = 0.0
         self.deadline = math.inf
         """Send a `Tick` at this time, unless another event comes first."""
+        self.settled = True
+        """Whether a tool may start."""
 
     def handle(self, event: ev.Event) -> list[cmd.Command]:
         self._now = max(self._now, event.t)
@@ -74,6 +77,7 @@ class Controller:
             self._yield(step)
             self._listen(step)
             self._give_way(step)
+            self._settle(step)
         self.deadline = step.deadline
         return step.commands
 
@@ -113,11 +117,11 @@ class Controller:
         elif agent.replying and not tools and step.reached(self._stall_t):
             self._interrupt(step, "stalled")
         silent = not (agent.bridged or agent.replying or self._turn or self._caller.speaking)
-        if agent.tools and silent and (phrases := config.bridge_phrases):
-            if step.reached(min(tool.t for tool in agent.tools.values()) + BRIDGE_AFTER_S):
-                step.emit(cmd.Bridge(step.now, phrases[self._bridges % len(phrases)]))
-                self._bridges += 1
-                agent.bridged = True
+        oldest_t = min((tool.t for tool in agent.tools.values()), default=math.inf)
+        if silent and (phrases := config.bridge_phrases) and step.reached(oldest_t + BRIDGE_AFTER_S):
+            step.emit(cmd.Bridge(step.now, phrases[self._bridges % len(phrases)]))
+            self._bridges += 1
+            agent.bridged = True
 
     @property
     def _stall_t(self) -> float:
@@ -175,6 +179,12 @@ class Controller:
             return cmd.Duck
         return cmd.Pause if step.reached(burst.start_t + PAUSE_AFTER_S) else cmd.Duck
 
+    def _settle(self, step: Step) -> None:
+        quiet_t = self._pause_t + self._policy.wait_s(None)
+        self.settled = self._turn is None and (
+            self._revocable is None or (self._level is cmd.Resume and step.reached(quiet_t))
+        )
+
     def _open_turn(self, step: Step) -> None:
         if not self._turn:
             self._turn = _Turn(step.now)
@@ -231,9 +241,10 @@ class Controller:
         if ready:
             self._close_turn(step, "silence", p_end)
         elif self._speculate and not self._agent.tools:
-            promising = p_end is None or not scored or p_end >= UNLIKELY_END
-            if promising and (complete or draft.interim):
-                self._candidates.propose(text, step)
+            # An interim result that came before the speech ended cannot hold its last word.
+            whole = scored and draft.changed_t > pause_t if draft.interim else complete
+            if whole and (p_end is None or not scored or p_end >= UNLIKELY_END):
+                self._candidates.propose(text, step, interim=bool(draft.interim))
 
     @property
     def _pause_t(self) -> float:

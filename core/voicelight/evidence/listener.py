@@ -72,6 +72,9 @@ class Listener:
         self._arrived_t = self._clock()
         self._has_audio.set()
 
+    def played(self, samples: Samples, rate: int, at_t: float) -> None:
+        """Note audio that starts to play to the caller at `at_t`."""
+
     def read(self, text: str, *, final: bool, over: str | None) -> None:
         """Pass on a transcript. `over` is what the agent was saying, if the words overlap it."""
         self._transcripts.put_nowait((text, final, over))

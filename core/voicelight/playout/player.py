@@ -109,9 +109,9 @@ class Playout(Generic[Cue]):
         return self._audible_until
 
     def wrap_up(self) -> None:
-        """Have the utterance now playing end at a phrase boundary, about when another can be ready."""
+        """Have the utterance now playing end at its next phrase boundary."""
         if self._queue and isinstance(head := self._queue[0], Utterance) and head.interruptible:
-            head.wrap_up(self._cursor + self.rate // 2)
+            head.wrap_up(self._cursor)
 
     def cut(self, now: float, *, heard: bool = True) -> tuple[Cut | None, list[Heard], list[Cue]]:
         """Drop all that is interruptible. Returns the cut, the words just heard, and the dropped cues."""

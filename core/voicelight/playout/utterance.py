@@ -120,7 +120,12 @@ class Utterance(Generic[Cue]):
         later = [word for word in self._words() if word.end >= position]
         boundary = next((i for i, word in enumerate(later[:-1]) if words.ends_phrase(word.text)), None)
         if boundary is not None and later[boundary].end < self.length:
-            self._limit = later[boundary].end + 0.05 * self.rate
+            end, following = int(later[boundary].end), later[boundary + 1].start
+            self._limit = min(
+                end + self.rate // 50, self.length if following is None else max(end, following)
+            )
+            tail = self._buffer[max(0, self.end - self.rate // 100) : self.end]
+            tail *= np.linspace(1, 0, len(tail), dtype=np.float32)
 
     @property
     def end(self) -> int:
