@@ -2,5 +2,6 @@
 
 from voicelight.control.config import Config
 from voicelight.control.words import ACKNOWLEDGEMENTS
+from voicelight.decide import Answer, Choice, Decider, Score, YesNo
 
-__all__ = ["ACKNOWLEDGEMENTS", "Config"]
+__all__ = ["ACKNOWLEDGEMENTS", "Answer", "Choice", "Config", "Decider", "Score", "YesNo"]

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +18,8 @@ from pipecat.frames.frames import (
 )
 from pipecat.processors.aggregators.llm_response_universal import LLMAssistantAggregator
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+
+TIMEOUT_S = 2.0  # for a frame to reach the assistant aggregator
 
 
 @dataclass
@@ -34,8 +37,7 @@ class History:
     def __init__(self, assistant: LLMAssistantAggregator) -> None:
         self.assistant = assistant
         self.bot_speaking = False
-        self.interrupted = asyncio.Event()
-        """Set when the aggregator has stored an interrupted reply."""
+        self._stored = asyncio.Event()
         self._entries: deque[tuple[int, Callable[[], Awaitable[None]]]] = deque()
         assistant.add_event_handler("on_before_process_frame", self._before)
         assistant.add_event_handler("on_after_process_frame", self._after)
@@ -53,6 +55,22 @@ class History:
     async def write(self, frame: Frame) -> None:
         await self.assistant.process_frame(frame, FrameDirection.DOWNSTREAM)
 
+    async def stored_after(self, send: Awaitable[None]) -> None:
+        """Send an interruption or a last receipt, and wait until the aggregator has dealt with it."""
+        self._stored.clear()
+        await send
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._stored.wait(), TIMEOUT_S)
+
+    async def catch_up(self, playout: FrameProcessor) -> None:
+        """Wait for the end of a reply that has been heard, but is still on its way to the aggregator."""
+
+        async def arrived() -> None:
+            self._stored.set()
+
+        if self._entries or self.assistant.aggregation_string():
+            await self.stored_after(playout.push_frame(self.post(arrived)))
+
     async def _before(self, _: FrameProcessor, frame: Frame) -> None:
         if isinstance(frame, ReceiptFrame | InterruptionFrame | CancelFrame):
             everything = not isinstance(frame, ReceiptFrame)
@@ -63,4 +81,4 @@ class History:
 
     async def _after(self, _: FrameProcessor, frame: Frame) -> None:
         if isinstance(frame, InterruptionFrame):
-            self.interrupted.set()
+            self._stored.set()

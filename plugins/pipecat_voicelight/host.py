@@ -1,7 +1,5 @@
 """Translates between Pipecat's frames and the `Conversation`. No policy lives here."""
 
-import asyncio
-from contextlib import suppress
 from typing import Any
 
 from pipecat.audio.vad.vad_analyzer import VADParams
@@ -30,8 +28,6 @@ from voicelight.eventlog import Record
 from voicelight.evidence.listener import load
 from voicelight.latency import Latency
 from voicelight.playout import Output
-
-INTERRUPTION_TIMEOUT_S = 2.0
 
 
 class PipecatHost:
@@ -176,6 +172,8 @@ class PipecatHost:
     async def _commit(self, commit: cmd.Commit) -> None:
         user, heard = self._user, self._heard
         self._tools.caller_has_floor = self._llm_idle = False
+        if commit.reason != "call_ended":
+            await self._history.catch_up(self.playout)
         promoted = await self._speculator.promote(commit.promotes)
         self._committing = f.TranscriptionFrame(
             commit.text, heard.user_id, time_now_iso8601(), heard.language, perception=heard.perception
@@ -205,16 +203,14 @@ class PipecatHost:
     async def _interrupt(self, command: cmd.Interrupt) -> None:
         """Returns once the heard words are stored, so that they precede whatever the caller says."""
         await self._speculator.withdraw()
-        self._history.interrupted.clear()
         if command.reason == "tool_limit":
             for llm in self._layout.llms:
                 await llm.cancel_function_calls(reason="over VoiceLight's limit")
         if self._tools.running and self._llm_idle and self._tts:
-            await self._tts.queue_frame(f.InterruptionFrame())  # past the LLM, which would cancel its tools
+            send = self._tts.queue_frame(f.InterruptionFrame())  # past the LLM, which would cancel its tools
         else:
-            await self._user.broadcast_frame(f.InterruptionFrame)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._history.interrupted.wait(), INTERRUPTION_TIMEOUT_S)
+            send = self._user.broadcast_frame(f.InterruptionFrame)
+        await self._history.stored_after(send)
 
 
 async def _clean(text: str, _: object) -> str:

@@ -4,6 +4,7 @@ import pytest
 
 from benchmarks.rig import LLM, STT, Call, Reply, speech
 from voicelight.control import commands as cmd
+from voicelight.control.wait import WaitPolicy
 
 ANSWER = LLM().default
 
@@ -13,7 +14,9 @@ async def answered(call: Call) -> None:
 
 
 @pytest.mark.parametrize("farewell", ["", "Goodbye for now."])
-async def test_s1_a_withdrawn_candidate_runs_no_tool_and_reaches_no_client(dial, farewell):
+@pytest.mark.parametrize("wait_s", [1.0, 0.3], ids=["withdrawn", "taken back"])
+async def test_s1_a_reply_to_half_a_turn_runs_no_tool(dial, farewell, wait_s, monkeypatch):
+    monkeypatch.setattr(WaitPolicy, "wait_s", lambda _, p_end: 1.0 if p_end is None else wait_s)
     llm = LLM(replies={"more": ANSWER, "thanks": Reply(farewell, tool="hang_up")}, tools={"hang_up": 0.1})
     async with dial(llm=llm) as call:
         await call.caller.play(speech(0.2, "Thanks for that.", 0.6, "I have one more question."))
@@ -22,7 +25,9 @@ async def test_s1_a_withdrawn_candidate_runs_no_tool_and_reaches_no_client(dial,
     assert not call.llm.tools_started
     assert call.history == [("user", "Thanks for that. I have one more question."), ("assistant", ANSWER)]
     assert call.ear.heard() == ANSWER
-    assert not [message for message in call.client_messages if "Goodbye" in message or "hang_up" in message]
+    assert bool(call.seen(cmd.TakeBack)) == (wait_s < 0.6)
+    private = ["hang_up"] if call.seen(cmd.TakeBack) else ["hang_up", "Goodbye"]
+    assert not [message for message in call.client_messages if any(word in message for word in private)]
 
 
 async def revise(call: Call, interim: str, final: str) -> None:

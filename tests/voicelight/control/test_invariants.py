@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from voicelight import Config, eventlog
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
+from voicelight.control.candidates import MAX_PER_TURN
 from voicelight.control.controller import Controller
 from voicelight.control.words import same, tokens
 
@@ -146,7 +147,7 @@ def test_no_withdrawn_candidate_is_promoted_in_ten_thousand_orders():
         for item in run.of(cmd.Speculate, cmd.Withdraw, cmd.Commit, cmd.Abandon):
             if isinstance(item, cmd.Speculate):
                 opened += 1
-                assert candidate is None and opened <= 3
+                assert candidate is None and opened <= MAX_PER_TURN
                 candidate = item
             elif isinstance(item, cmd.Withdraw):
                 assert item.generation == candidate.generation
