@@ -48,9 +48,9 @@ class Ear:
         self._decoded = 0
         self._lock: tuple[Speech, int] | None = None  # a sentence, and its offset from the stream
 
-    def play(self, samples: Samples) -> None:
+    def play(self, samples: Samples, at: float | None = None) -> None:
         """Queue 24 kHz audio behind what is still playing."""
-        start = max(self._now(), self.busy_until)
+        start = max(self._now() if at is None else at, self.busy_until)
         self.busy_until = start + len(samples) / RATE
         self._offsets.append(self._length)
         self._times.append(start)
