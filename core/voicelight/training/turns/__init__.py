@@ -1,0 +1,1 @@
+"""The turn model's corpora, training and evaluation."""
