@@ -26,7 +26,10 @@ PROMPTS = {
     "name": "What is your name?",
     "address": "What is your address?",
     "number": "What is your phone number?",
+    "coffee-orders": "How can I help?",
 }
+# The other corpora do not say which question a clip answers, and a made-up one would mislead.
+NEUTRAL_PROMPT = "Go ahead."
 
 
 def parts_of(speech: list[list[float]]) -> list[dict]:
@@ -49,7 +52,7 @@ def choose(corpus: Path) -> list[dict]:
             {
                 "file": f"{name}/{clip['file']}",
                 "split": clip["split"],
-                "prompt": PROMPTS.get(clip.get("kind"), "How can I help?"),
+                "prompt": PROMPTS.get(clip.get("kind", name), NEUTRAL_PROMPT),
                 "parts": parts_of(clip["speech"]),
             }
             for clip in clips

@@ -56,6 +56,10 @@ class Judge:
         self.acoustic = [SmartTurn(smart_turn)] if acoustic is None else list(acoustic)
         self._pause: tuple[float, dict[str, float | None]] | None = None
 
+    def use(self, source: AcousticSource) -> None:
+        """Take a source that another part of the call runs, in place of the one of its name."""
+        self.acoustic = [*(s for s in self.acoustic if s.name != source.name), source]
+
     def hear(self, samples: Samples, *, agent_speaking: bool) -> None:
         """Take the caller's next 16 kHz audio."""
         for source in self.acoustic:

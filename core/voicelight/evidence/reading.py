@@ -99,4 +99,5 @@ def _asked_in(request: str) -> Asked:
     asks_to_confirm = _YES_NO.search(request) and not re.search(_REQUESTS["detail"], request)
     if asks_to_confirm and not _POLITE.search(request):
         return "yes_no"
-    return next((asked for asked, pattern in _REQUESTS.items() if re.search(pattern, request)), "yes_no")
+    otherwise: Asked = "yes_no" if words.is_question(request) else "unknown"
+    return next((asked for asked, pattern in _REQUESTS.items() if re.search(pattern, request)), otherwise)
