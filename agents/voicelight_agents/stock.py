@@ -10,6 +10,7 @@ from pipecat.transports.base_output import BaseOutputTransport
 
 from voicelight.control import commands, events
 from voicelight.eventlog import Record
+from voicelight.latency import Stopwatch
 from voicelight.playout import Cut
 
 
@@ -19,6 +20,7 @@ class StockObserver(BaseObserver):
     def __init__(self, report: Callable[[Record], None]) -> None:
         super().__init__()
         self._report = report
+        self._stopwatch = Stopwatch()
         self._turn: list[str] = []
         self._pause_t = 0.0
         self._p_end: float | None = None
@@ -35,6 +37,8 @@ class StockObserver(BaseObserver):
             items += self._played(data.frame, t)
         for item in items:
             self._report(item)
+            if latency := self._stopwatch.see(item):
+                self._report(latency)
 
     def _made(self, frame: frames.Frame, t: float) -> Iterator[Record]:
         match frame:
@@ -57,6 +61,8 @@ class StockObserver(BaseObserver):
             case frames.LLMFullResponseStartFrame() | frames.TTSSpeakFrame():
                 self._replying = True
                 yield events.ReplyStarted(t)
+            case frames.TTSStartedFrame() | frames.TTSAudioRawFrame():
+                self._stopwatch.reply_grew(t, has_audio=isinstance(frame, frames.TTSAudioRawFrame))
             case frames.TTSTextFrame():
                 self._written += frame.text.split()
             case frames.FunctionCallInProgressFrame():

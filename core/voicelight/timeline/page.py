@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 ASSETS = Path(__file__).parent / "static"
+MAX_HOURS = 48
+UNDRAWN = ("tick", "score")
 
 START = """
 const timeline = new Timeline(document.querySelector("main"));
@@ -32,10 +34,13 @@ PAGE = """<!doctype html>
 
 def render(records: Iterable[Mapping[str, Any]]) -> str:
     """The page for a call's records, in order, as `voicelight.eventlog.record` gives them."""
+    drawn = [record for record in records if record["type"] not in UNDRAWN]
+    if not all(abs(record["t"]) <= MAX_HOURS * 3600 for record in drawn):
+        raise ValueError(f"the log has a time beyond {MAX_HOURS} hours, which is more than a page can draw")
     style = (ASSETS / "timeline.css").read_text("utf-8")
     script = (ASSETS / "timeline.js").read_text("utf-8") + START
     # With no "<" in it, nothing that the caller said can close the element.
-    data = json.dumps(list(records), allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps(drawn, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
     return PAGE.format(
         style=style, style_hash=_hash(style), script=script, script_hash=_hash(script), records=data
     )

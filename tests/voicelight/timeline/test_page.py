@@ -1,9 +1,16 @@
+from dataclasses import replace
+from typing import get_args
+
+import pytest
+from playwright.sync_api import expect
+
 from tests.browser import open_page
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.eventlog import record
+from voicelight.latency import Latency
 from voicelight.playout import Cut
-from voicelight.timeline import render
+from voicelight.timeline import ASSETS, render
 
 MARKUP = "</script><img src=x> {script} <!-- é"
 CALL = [
@@ -27,6 +34,7 @@ CALL = [
     ev.ToolStarted(4.7, "a", "book"),
     ev.ToolFinished(5.4, "a"),
     ev.PlaybackStarted(5.5),
+    Latency(5.5, 0.25, 0.35, 0.7, 0.2, 0.0),
     ev.WordHeard(5.8, "Your"),
     ev.SoundStarted(6.0),
     cmd.Duck(6.0),
@@ -65,7 +73,8 @@ def test_the_page_shows_the_call_and_needs_nothing_else(tmp_path):
             "1.50 s",
             "STT 0.25 s",
             "endpoint 0.35 s",
-            "LLM + TTS 0.90 s",
+            "LLM 0.70 s",
+            "TTS 0.20 s",
             "Cut: the caller took the floor",
         ]
         assert spans(".bar.speech") == [[1, 1], [2.7, 1.3]]
@@ -76,3 +85,31 @@ def test_the_page_shows_the_call_and_needs_nothing_else(tmp_path):
         assert spans(".bar.promoted") == [[2.3, 0.2]]
         assert spans(".bar.withdrawn") == [[4.3, 0.1]]
         assert spans(".bar.tool") == [[4.7, 0.7]]
+        assert texts(".tools .total") == ["book 0.70 s"]
+        assert spans(".gap .bar") == [[4, 0.25], [4.25, 0.35], [4.6, 0.7], [5.3, 0.2]]
+        assert texts(".estimate") == ["0.60"]
+        assert texts(".flag") == ["commit", "interrupt", "take back", "commit", "backchannel", "interrupt"]
+        assert all(page.locator(".flag").evaluate_all("flags => flags.map(flag => flag.title)"))
+
+
+def test_two_hours_open_and_the_last_turn_can_be_reached(tmp_path):
+    path = tmp_path / "call.html"
+    records = [replace(item, t=item.t + start) for start in range(0, 7200, 10) for item in CALL[:-1]]
+    path.write_text(render(map(record, records)), "utf-8")
+    with open_page() as page:
+        page.goto(path.as_uri())
+        assert page.locator("li.agent .latency").count() == 720
+        page.locator("li.agent .when").last.click()
+        expect(page.locator(".bar.paused").last).to_be_in_viewport(timeout=30_000)
+
+
+def test_every_reason_is_put_into_words():
+    script = (ASSETS / "timeline.js").read_text("utf-8")
+    for reason in (*get_args(cmd.CommitReason), *get_args(cmd.InterruptReason)):
+        assert f'  {reason}: "' in script
+
+
+@pytest.mark.parametrize("t", [1e12, float("nan")])
+def test_an_impossible_time_is_refused(t):
+    with pytest.raises(ValueError, match="48 hours"):
+        render([record(ev.CallEnded(t))])

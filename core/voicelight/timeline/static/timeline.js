@@ -14,7 +14,7 @@ const LEGEND = {
   speech: "speech", sound: "other sound", thinking: "thinking", speaking: "speaking", ducked: "ducked",
   paused: "paused", cut: "cut",
 };
-const STAGES = { stt: "STT", endpoint: "endpoint", llm: "LLM", tts: "TTS", playout: "playout", reply: "LLM + TTS" };
+const STAGES = { stt: "STT", endpoint: "endpoint", llm: "LLM", tts: "TTS", playout: "playout" };
 const REASONS = {
   silence: "the pause was long enough",
   no_new_words: "the sound brought no new words",
@@ -24,11 +24,19 @@ const REASONS = {
   answer: "the caller answered the question",
   continuation: "the caller had not finished",
   stalled: "the reply stalled",
+  tool_limit: "the tools took too long, or too many rounds",
   echo: "the agent's own voice",
   background: "someone in the background",
 };
+const LEVELS = {
+  speaking: "Speaking",
+  ducked: "Ducked: a sound began, and may be the caller",
+  paused: "Paused: the sound went on. Nothing is lost yet",
+  thinking: "Working on a reply",
+};
 const PIXELS_PER_SECOND = 40;
 const DECISION_ROWS = 3;
+const LABEL_S = 0.9;
 
 const seconds = (value) => `${value.toFixed(2)} s`;
 const clock = (t) => `${Math.floor(t / 60)}:${String(Math.floor(t % 60)).padStart(2, "0")}`;
@@ -64,15 +72,15 @@ class Lanes {
     return mark;
   }
 
-  bar(lane, className, from, to, title, text) {
-    const bar = this.mark(lane, `bar ${className}`, from, title, text);
+  bar(lane, className, from, to, title) {
+    const bar = this.mark(lane, `bar ${className}`, from, title);
     bar.style.width = pixels(to - from);
     return bar;
   }
 
-  open(key, lane, className, t, title, text) {
+  open(key, lane, className, t, title) {
     this.close(key, t);
-    const bar = this.bar(lane, className, t, t, title, text);
+    const bar = this.bar(lane, className, t, t, title);
     this.#open.set(key, { bar, from: t });
     return bar;
   }
@@ -103,8 +111,8 @@ class Lanes {
   }
 
   show(t) {
-    this.scroller.scrollTo({ left: (t - 3) * PIXELS_PER_SECOND, behavior: "smooth" });
-    this.scroller.scrollIntoView({ block: "nearest", behavior: "smooth" });
+    this.scroller.scrollTo({ left: (t - 3) * PIXELS_PER_SECOND });
+    this.scroller.scrollIntoView({ block: "nearest" });
   }
 }
 
@@ -113,13 +121,13 @@ export class Timeline {
   #list;
   #median;
   #gaps = [];
+  #tools = new Map();
   #now = 0;
   #lastSound; // The caller's latest bar.
-  #lastWordsT = -Infinity;
+  #estimate; // The latest estimate that the turn is over.
   #draft; // The row of what the caller has said since the last decision about their words.
   #finals = [];
   #committed; // The row of the last turn, which may yet be taken back.
-  #wait; // The stages between the end of the caller's turn and the first sound of its reply.
   #reply; // The agent's latest row.
   #playing = false;
   #level = "speaking";
@@ -142,6 +150,7 @@ export class Timeline {
     this.#turn(record);
     this.#agent(record);
     this.#work(record);
+    if (record.type === "latency") this.#latency(record);
   }
 
   /** In a live call: move the present to `t`, and keep it in view. */
@@ -173,7 +182,6 @@ export class Timeline {
         break;
       case "transcript":
         if (!text.trim()) break;
-        this.#lastWordsT = t;
         if (this.#lastSound) this.#lastSound.title = text;
         this.#draft ??= this.#row("caller draft", t);
         this.#draft.words.textContent = [...this.#finals, text].join(" ");
@@ -182,7 +190,11 @@ export class Timeline {
       case "evidence": {
         const parts = Object.entries(sources ?? {}).map(([name, value]) => `\n${name}: ${value.toFixed(2)}`);
         const title = `P(turn over) = ${p_end.toFixed(2)}${parts.join("")}`;
-        lanes.mark("probability", "estimate", t, title).style.setProperty("--p", p_end);
+        // Of estimates too close to label apart, the latest is the one that counts.
+        if (t - this.#estimate?.t < LABEL_S) this.#estimate.mark.textContent = "";
+        const mark = lanes.mark("probability", "estimate", t, title, p_end.toFixed(2));
+        mark.style.setProperty("--p", p_end);
+        this.#estimate = { t, mark };
       }
     }
   }
@@ -193,11 +205,9 @@ export class Timeline {
       case "commit": {
         const odds = p_end == null ? "" : `, P(turn over) ${p_end.toFixed(2)}`;
         const note = `Ended after ${seconds(silence_s)}${odds}: ${why(reason)}`;
-        lanes.decision("commit", t, p_end == null ? "commit" : `commit ${p_end.toFixed(2)}`, note);
+        lanes.decision("commit", t, "commit", note);
         this.#committed = this.#callerRow("", t, text, note);
-        lanes.close(`candidate ${promotes}`, t)?.classList.add("promoted");
-        const spoke = t - silence_s;
-        this.#wait = { spoke, stt: Math.max(spoke, this.#lastWordsT), endpoint: t };
+        this.#settle(promotes, t, "promoted", "Used: the final words agreed");
         this.#reply = undefined;
         break;
       }
@@ -205,14 +215,13 @@ export class Timeline {
         lanes.decision("cut", t, "take back", why("continuation"));
         this.#committed?.item.remove();
         this.#finals.unshift(text);
-        this.#wait = undefined;
         break;
       case "backchannel":
-        lanes.decision("aside", t, "backchannel", text);
+        lanes.decision("aside", t, "backchannel", `only an acknowledgement: ${text}`);
         this.#callerRow("aside", t, text, "A backchannel: the agent goes on");
         break;
       case "ignore":
-        lanes.decision("aside", t, reason, text);
+        lanes.decision("aside", t, reason, `${why(reason)}: ${text}`);
         this.#callerRow("aside", t, text, `Ignored: ${why(reason)}`);
         break;
       case "abandon":
@@ -222,21 +231,15 @@ export class Timeline {
 
   #agent({ type, t, word, unheard, reason, text }) {
     const lanes = this.#lanes;
-    const enter = (state) => lanes.open("agent", "agent", state, t, state);
+    const enter = (state) => lanes.open("agent", "agent", state, t, LEVELS[state]);
     switch (type) {
       case "reply_started":
         if (!lanes.opened("agent")) enter("thinking");
-        break;
-      case "first_text":
-      case "first_audio":
-        // A candidate that was ready before the commit took none of the caller's time.
-        if (this.#wait) this.#wait[type === "first_text" ? "llm" : "tts"] ??= t;
         break;
       case "playback_started":
         if (!this.#playing) enter(this.#level);
         this.#playing = true;
         if (!this.#reply || this.#reply.over) this.#reply = this.#row("agent", t);
-        this.#answered(t);
         break;
       case "duck":
       case "pause":
@@ -248,13 +251,12 @@ export class Timeline {
         this.#reply?.words.append(`${word} `);
         break;
       case "bridge":
-        lanes.decision("aside", t, "bridge", text);
+        lanes.decision("aside", t, "bridge", `a tool is slow, so the agent says: ${text}`);
         break;
       case "interrupt":
         lanes.decision("cut", t, "interrupt", why(reason));
         lanes.mark("agent", "cut", t, `Cut: ${why(reason)}`);
         if (this.#reply && !this.#reply.over) element(this.#reply.notes, "span", "cut", `Cut: ${why(reason)}`);
-        this.#wait = undefined;
       // falls through
       case "reply_ended":
         lanes.close("agent", t);
@@ -275,36 +277,52 @@ export class Timeline {
         lanes.open(`candidate ${generation}`, "candidates", "candidate", t, `A private reply to: ${text}`);
         break;
       case "withdraw":
+        this.#settle(generation, t, "withdrawn", "Withdrawn: the caller went on, or the words changed");
+        break;
       case "candidate_lost":
-        lanes.close(`candidate ${generation}`, t)?.classList.add("withdrawn");
+        this.#settle(generation, t, "withdrawn", "Given up: it called a tool, or the context changed");
         break;
       case "tool_started":
-        lanes.open(`tool ${call_id}`, "tools", "tool", t, name, name);
+        if (this.#tools.has(call_id)) break; // A background tool is announced twice.
+        lanes.open(`tool ${call_id}`, "tools", "tool", t, name);
+        this.#tools.set(call_id, { name, t, label: lanes.mark("tools", "total", t, "", name) });
         break;
-      case "tool_finished":
+      case "tool_finished": {
+        const tool = this.#tools.get(call_id);
+        this.#tools.delete(call_id);
+        if (!tool) break;
         lanes.close(`tool ${call_id}`, t);
+        tool.label.textContent = `${tool.name} ${seconds(t - tool.t)}`;
+        tool.label.style.left = pixels(t);
+      }
     }
   }
 
+  #settle(generation, t, className, fate) {
+    const bar = this.#lanes.close(`candidate ${generation}`, t);
+    if (!bar) return;
+    bar.classList.add(className);
+    bar.title += `\n${fate}`;
+  }
+
   /** Show where the time between the caller's last sound and the agent's first went. */
-  #answered(t) {
-    if (!this.#wait) return;
-    const { spoke, ...ends } = this.#wait;
-    this.#wait = undefined;
-    ends["llm" in ends || "tts" in ends ? "playout" : "reply"] = t;
-    element(this.#reply.notes, "b", "latency", seconds(t - spoke));
-    let from = spoke;
-    for (const [stage, label] of Object.entries(STAGES)) {
-      if (!(ends[stage] > from + 0.005)) continue;
-      const text = `${label} ${seconds(ends[stage] - from)}`;
-      this.#lanes.bar("gap", stage, from, ends[stage], text);
-      element(this.#reply.notes, "span", `key ${stage}`, text);
-      from = ends[stage];
+  #latency(record) {
+    const stages = Object.entries(STAGES).map(([stage, label]) => [stage, label, record[`${stage}_s`]]);
+    const total = stages.reduce((sum, [, , length]) => sum + length, 0);
+    const { notes } = (this.#reply ??= this.#row("agent", record.t));
+    element(notes, "b", "latency", seconds(total));
+    let from = record.t - total;
+    for (const [stage, label, length] of stages) {
+      if (length >= 0.005) {
+        const text = `${label} ${seconds(length)}`;
+        this.#lanes.bar("gap", stage, from, from + length, text);
+        element(notes, "span", `key ${stage}`, text);
+      }
+      from += length;
     }
-    this.#lanes.mark("gap", "total", t, "", seconds(t - spoke));
+    this.#lanes.mark("gap", "total", record.t, "", seconds(total));
     const gaps = this.#gaps;
-    gaps.push(t - spoke);
-    gaps.sort((a, b) => a - b);
+    gaps.splice(gaps.findLastIndex((gap) => gap < total) + 1, 0, total);
     this.#median.textContent = `Median latency ${seconds((gaps[gaps.length >> 1] + gaps[(gaps.length - 1) >> 1]) / 2)}`;
   }
 
