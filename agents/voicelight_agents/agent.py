@@ -3,28 +3,21 @@
 import asyncio
 import os
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from voicelight import Config
 from voicelight.audio import SAMPLE_RATE
+from voicelight.speech.markup import INSTRUCTIONS
 from voicelight.speech.whisper import Whisper
+from voicelight_agents.lora import FOLDER, MODEL
 from voicelight_agents.models.endpoint import Endpoint
 from voicelight_agents.models.llm import LocalLLM
 from voicelight_agents.models.piper import Piper
 from voicelight_agents.tools import CALCULATOR, CLOCK, Tool, web_search
 
-INSTRUCTIONS = "You are a helpful assistant. You answer questions and take orders, in short, plain sentences."
-# A small model does as it is shown rather than told. Speech starts once the first sentence is written,
-# so these keep it short.
-EXAMPLES = [
-    (
-        "Tell me about Mars.",
-        "Gladly. Mars is the fourth planet from the Sun. It is cold and dusty, and it has two small moons.",
-    ),
-    ("Can I get a large green tea with honey?", "Of course. One large green tea with honey. Anything else?"),
-    ("Hang on. Who wrote Hamlet?", "William Shakespeare. He wrote it around 1600."),
-]
+__all__ = ["GREETING", "INSTRUCTIONS", "Agent"]
+
 GREETING = "Hello! Ask me anything, and interrupt me whenever you like."
-SUMMARISER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # Half the cores, so that the call's audio and the next sentence's speech are never kept waiting.
 THREADS = min(4, max(1, (os.cpu_count() or 1) // 2))
 
@@ -41,19 +34,29 @@ class Agent:
 
     @classmethod
     def load(
-        cls, *, stt: str, llm: str, llm_url: str | None, voice: str, searxng: str | None, config: Config
+        cls,
+        *,
+        stt: str,
+        llm: str,
+        llm_url: str | None,
+        voice: str,
+        searxng: str | None,
+        config: Config,
+        lora: Path | None = None,
     ) -> "Agent":
         """Load the models by name and run each once, as their first run is slow. Blocks."""
-        chat = Endpoint(llm_url, llm) if llm_url else LocalLLM(llm, examples=EXAMPLES, threads=THREADS)
-        tools = [CALCULATOR, CLOCK] if llm_url else []
+        lora = lora or (FOLDER if llm == MODEL and (FOLDER / "adapter_config.json").exists() else None)
+        chat = Endpoint(llm_url, llm) if llm_url else LocalLLM(llm, lora=lora, threads=THREADS)
+        # A small model that is offered tools and was not taught them only talks about them.
+        tools = [CALCULATOR, CLOCK] if llm_url or lora else []
         if searxng:
             # A model of its own, so that the conversation never queues behind a summary.
-            tools.append(web_search(searxng, LocalLLM(SUMMARISER, threads=THREADS).complete))
+            tools.append(web_search(searxng, LocalLLM(MODEL, threads=THREADS).complete))
         # These services keep no state between replies, which VoiceLight cannot know.
         config = replace(config, speculation="always")
         agent = cls(Whisper(stt, threads=THREADS), chat, Piper(voice), tuple(tools), config)
         agent.stt.transcribe(agent.voice.say("Hello.", SAMPLE_RATE))
         if isinstance(chat, LocalLLM):
             messages = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": "Bye."}]
-            asyncio.run(chat.complete(messages))
+            asyncio.run(chat.complete(messages, [tool.schema for tool in tools]))
         return agent

@@ -15,6 +15,7 @@ from rich.progress import Progress
 from voicelight import Config, audio
 from voicelight.cli import run
 from voicelight.control.events import Preset
+from voicelight_agents.lora import MODEL as LLM
 
 if TYPE_CHECKING:
     from voicelight_agents.agent import Agent
@@ -23,7 +24,6 @@ app = typer.Typer(help="A voice agent that needs no key.", no_args_is_help=True,
 stderr = Console(stderr=True)
 
 STT = "openai/whisper-tiny"
-LLM = "HuggingFaceTB/SmolLM2-360M-Instruct"
 VOICE = "en_US-ljspeech-medium"
 
 
@@ -34,6 +34,7 @@ def _option(text: str) -> Any:
 SttOption = Annotated[str, _option("A Whisper model: hub name or folder.")]
 LlmOption = Annotated[str, _option("A chat model: hub name or folder, or its name at --llm-url.")]
 UrlOption = Annotated[str | None, _option("An OpenAI-compatible API. Its key: VOICELIGHT_LLM_API_KEY.")]
+LoraOption = Annotated[Path | None, _option("A tool LoRA for --llm. The default model has its own.")]
 VoiceOption = Annotated[str, _option("A Piper voice: name or .onnx file.")]
 SearchOption = Annotated[str | None, _option("A SearXNG address, which turns web search on.")]
 PresetOption = Annotated[Preset, _option("How long to wait in a pause.")]
@@ -46,6 +47,7 @@ def demo(
     stt: SttOption = STT,
     llm: LlmOption = LLM,
     llm_url: UrlOption = None,
+    lora: LoraOption = None,
     voice: VoiceOption = VOICE,
     searxng: SearchOption = None,
     preset: PresetOption = "balanced",
@@ -55,7 +57,7 @@ def demo(
     if event_log and not event_log.is_dir():
         raise ValueError(f"--event-log needs a folder here, for one log per call, and {event_log} is not one")
     with socket.create_server(("127.0.0.1", port)) as listener:
-        agent = _load(stt, llm, llm_url, voice, searxng, Config(preset=preset, event_log=event_log))
+        agent = _load(stt, llm, llm_url, lora, voice, searxng, Config(preset=preset, event_log=event_log))
         import uvicorn
 
         from voicelight_agents.demo.server import create_app
@@ -77,6 +79,7 @@ def call(
     stt: SttOption = STT,
     llm: LlmOption = LLM,
     llm_url: UrlOption = None,
+    lora: LoraOption = None,
     voice: VoiceOption = VOICE,
     searxng: SearchOption = None,
     preset: PresetOption = "balanced",
@@ -92,7 +95,7 @@ def call(
         raise ValueError(f"{output} cannot be written")
     if event_log and event_log.is_file():
         raise ValueError(f"{event_log} already exists")
-    agent = _load(stt, llm, llm_url, voice, searxng, Config(preset=preset, event_log=event_log))
+    agent = _load(stt, llm, llm_url, lora, voice, searxng, Config(preset=preset, event_log=event_log))
     from voicelight_agents.recorded import hold_call
 
     with Progress(console=stderr, transient=True) as progress:
@@ -117,10 +120,18 @@ def _line(message: dict[str, Any]) -> str:
 
 
 def _load(
-    stt: str, llm: str, llm_url: str | None, voice: str, searxng: str | None, config: Config
+    stt: str,
+    llm: str,
+    llm_url: str | None,
+    lora: Path | None,
+    voice: str,
+    searxng: str | None,
+    config: Config,
 ) -> "Agent":
-    if searxng and not llm_url:
-        raise ValueError("--searxng needs --llm-url: the local model does not call tools")
+    if searxng and not (llm_url or lora or llm == LLM):
+        raise ValueError(f"--searxng needs --lora or --llm-url: {llm} has not been taught to call tools")
+    if lora and llm_url:
+        raise ValueError("--lora is for a local model, so it cannot go with --llm-url")
     if llm_url and llm == LLM:
         raise ValueError("--llm-url needs --llm, the model's name at that address")
     with stderr.status("Loading the models. The first run downloads and converts them, about 1 GB."):
@@ -137,7 +148,9 @@ def _load(
         from voicelight_agents.agent import Agent
 
         asyncio.run(pipecat_voicelight.load())
-        return Agent.load(stt=stt, llm=llm, llm_url=llm_url, voice=voice, searxng=searxng, config=config)
+        return Agent.load(
+            stt=stt, llm=llm, llm_url=llm_url, lora=lora, voice=voice, searxng=searxng, config=config
+        )
 
 
 def main() -> None:

@@ -4,13 +4,16 @@ Pipecat's own Whisper and Piper services load their weights again for every call
 """
 
 import asyncio
+import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
 from pipecat.adapters.llm.schemas.function_schema import FunctionSchema
+from pipecat.adapters.llm.schemas.tools_schema import ToolsSchema
 from pipecat.frames.frames import (
     Frame,
+    FunctionCallFromLLM,
     LLMContextFrame,
     LLMFullResponseEndFrame,
     LLMFullResponseStartFrame,
@@ -30,11 +33,16 @@ from pipecat.utils.text.transforms.strip_markdown import strip_markdown
 from pipecat.utils.time import time_now_iso8601
 
 from voicelight.audio import from_pcm, resample, to_pcm
+from voicelight.speech.markup import Call
 from voicelight.speech.whisper import Whisper
 from voicelight_agents.models.endpoint import Endpoint
 from voicelight_agents.models.llm import LocalLLM
 from voicelight_agents.models.piper import Piper
 from voicelight_agents.tools import Tool
+
+# Pipecat holds a sentence back until a character follows it. With this invisible one, which is neither
+# spoken nor stored, a bridge plays while the model is still writing its call.
+LOOKAHEAD = "\N{INVISIBLE SEPARATOR}"
 
 
 class WhisperService(SegmentedSTTService):
@@ -70,11 +78,17 @@ class LocalLLMService(LLMService[Any]):
 
     async def _reply(self, context: LLMContext) -> None:
         messages = [message for message in context.get_messages() if isinstance(message, dict)]
+        offered = context.tools.standard_tools if isinstance(context.tools, ToolsSchema) else []
+        tools = [tool.to_default_dict() for tool in offered]
         await self.push_frame(LLMFullResponseStartFrame())
         try:
-            async with aclosing(self._llm.stream(messages)) as pieces:
+            async with aclosing(self._llm.stream(messages, tools)) as pieces:
                 async for piece in pieces:
-                    await self.push_frame(LLMTextFrame(piece))
+                    if isinstance(piece, Call):
+                        call = FunctionCallFromLLM(piece.name, uuid.uuid4().hex, piece.arguments, context)
+                        await self.run_function_calls([call])
+                    else:
+                        await self.push_frame(LLMTextFrame(piece or LOOKAHEAD))
         except Exception as error:
             await self.push_error(f"{self._llm.name} failed: {error}", exception=error)
         finally:
@@ -89,13 +103,17 @@ class PiperService(TTSService):
             push_stop_frames=True,
             # On a busy CPU the next sentence can take longer than the default, which would end the reply.
             stop_frame_timeout_s=15,
-            text_transforms=[("*", strip_markdown)],
+            text_transforms=[("*", _drop_lookahead), ("*", strip_markdown)],
         )
         self._piper = piper
 
     async def run_tts(self, text: str, context_id: str) -> AsyncGenerator[Frame | None, None]:
         samples = await asyncio.to_thread(self._piper.say, text, self.sample_rate)
         yield TTSAudioRawFrame(to_pcm(samples), self.sample_rate, 1, context_id=context_id)
+
+
+async def _drop_lookahead(text: str, _: object) -> str:
+    return text.replace(LOOKAHEAD, "").strip()
 
 
 def llm_service(llm: LocalLLM | Endpoint) -> LLMService[Any]:

@@ -2,4 +2,5 @@
 
 from pathlib import Path
 
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 FOLDER = Path(__file__).parent

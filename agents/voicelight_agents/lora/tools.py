@@ -4,8 +4,9 @@ import random
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from voicelight_agents.tools import CALCULATOR, CLOCK, web_search
-from voicelight_agents.tools.clock import time_in
+from voicelight_agents.tools.calculator import CALCULATOR
+from voicelight_agents.tools.clock import CLOCK, time_in
+from voicelight_agents.tools.search import SEARCH
 
 _moments = random.Random(0)
 
@@ -15,13 +16,6 @@ async def _time_at_any_moment(zone: str) -> str:
     return time_in(zone, datetime.fromtimestamp(_moments.uniform(1.7e9, 2.1e9), UTC))
 
 
-async def _unused(_: object) -> str:
-    raise NotImplementedError
-
-
-# The schema alone, so that nothing is contacted and the teacher simulates the results.
-_search = web_search("http://unused.invalid", _unused)
-_SEARCH = {"name": _search.name, "description": _search.description, "parameters": _search.parameters}
-
-FOR_CORPUS = [CALCULATOR, replace(CLOCK, run=_time_at_any_moment), _SEARCH]
-FOR_EVAL = [CALCULATOR, CLOCK, _SEARCH]
+# Search is a schema alone, so nothing is contacted and the teacher simulates its results.
+FOR_CORPUS = [CALCULATOR, replace(CLOCK, run=_time_at_any_moment), SEARCH.schema]
+FOR_EVAL = [CALCULATOR, CLOCK, SEARCH.schema]

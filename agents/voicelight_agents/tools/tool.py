@@ -16,6 +16,10 @@ class Tool:
     run: Callable[[str], Awaitable[str]]
 
     @property
+    def schema(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+
+    @property
     def parameters(self) -> dict[str, Any]:
         """The arguments' JSON Schema."""
         schema = {"type": "string", "description": self.argument_description}

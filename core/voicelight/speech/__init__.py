@@ -1,1 +1,1 @@
-"""Speech recognisers that run in this process."""
+"""Speech recognisers and a chat model that run in this process."""

@@ -17,6 +17,7 @@ Chat = list[dict[str, str]]
 # Small models ramble. A reply ends with the sentence that passes the first limit, or at the second.
 ENOUGH_TOKENS = 40
 MAX_TOKENS = 120
+SAMPLING = {"sampling_topk": 20, "sampling_temperature": 0.3}
 SENTENCE_END = re.compile(r"[^\W\d]{3}[.!?]$")
 
 
@@ -35,10 +36,12 @@ class Template:
         safe = [{**message, "content": self._control_token.sub(" ", message["content"])} for message in chat]
         return str(self.tokenizer.apply_chat_template(safe, add_generation_prompt=reply, tokenize=False))
 
-    def prompt(self, chat: Chat) -> tuple[list[str], list[str]]:
-        """The tokens of the system message, and those that follow it up to the reply."""
-        tokens = self.tokenizer.tokenize(self.text(chat, reply=True))
-        prefix = self.tokenizer.tokenize(self.text(chat[:1])) if chat[0]["role"] == "system" else []
+    def prompt(self, chat: Chat, examples: Chat) -> tuple[list[str], list[str]]:
+        """The tokens of the system message and `examples`, and those that follow them up to the reply."""
+        system = chat[:1] if chat[0]["role"] == "system" else []
+        fixed = system + examples
+        tokens = self.tokenizer.tokenize(self.text(fixed + chat[len(system) :], reply=True))
+        prefix = self.tokenizer.tokenize(self.text(fixed)) if fixed else []
         shared = len(prefix) if tokens[: len(prefix)] == prefix else 0
         return tokens[:shared], tokens[shared:]
 
@@ -46,11 +49,25 @@ class Template:
 class ChatModel:
     """`model` is a hub name or folder, and `lora` a PEFT folder to merge into it. Runs in int8.
 
-    A system message is read once and cached. The rest of a prompt is read again for every reply.
+    `examples` are messages that follow the system message. Both are read once and cached, and the rest of
+    a prompt is read again for every reply. With a `seed` replies are sampled, and without one greedy.
     """
 
-    def __init__(self, model: str, *, lora: Path | None = None, threads: int = 1) -> None:
-        folder = converted(model, lora) if lora else converted(model)
+    def __init__(
+        self,
+        model: str,
+        *,
+        lora: Path | None = None,
+        examples: Chat | None = None,
+        threads: int = 1,
+        seed: int | None = None,
+    ) -> None:
+        folder = converted(model, lora)
+        self._examples = examples or []
+        self._sampling = {} if seed is None else SAMPLING
+        if seed is not None:
+            # A generator's threads read this when they first sample.
+            ctranslate2.set_random_seed(seed)
         self.template = Template(folder)
         self._generator = ctranslate2.Generator(str(folder), compute_type="int8", intra_threads=threads)
 
@@ -58,22 +75,21 @@ class ChatModel:
         self,
         chats: Sequence[Chat],
         *,
-        temperature: float = 0,
         on_piece: Callable[[str], bool] = lambda _: False,
     ) -> list[str]:
-        """The replies to `chats`. `on_piece` gets the text as it comes, and returns True to end it. Blocks."""
-        prompts = [self.template.prompt(chat) for chat in chats]
+        """The replies to `chats`. `on_piece` gets text as it comes, and returns True to end it. Blocks."""
+        prompts = [self.template.prompt(chat, self._examples) for chat in chats]
         by_prefix = defaultdict(list)
         for index, (prefix, _) in enumerate(prompts):
             by_prefix[tuple(prefix)].append(index)
         replies: dict[int, str] = {}
         for shared, indices in by_prefix.items():
-            texts = self._generate(list(shared), [prompts[i][1] for i in indices], temperature, on_piece)
+            texts = self._generate(list(shared), [prompts[i][1] for i in indices], on_piece)
             replies.update(zip(indices, texts, strict=True))
         return [replies[index] for index in range(len(chats))]
 
     def _generate(
-        self, prefix: list[str], prompts: list[list[str]], temperature: float, on_piece: Callable[[str], bool]
+        self, prefix: list[str], prompts: list[list[str]], on_piece: Callable[[str], bool]
     ) -> list[str]:
         replies = [""] * len(prompts)
         lengths = [0] * len(prompts)
@@ -93,8 +109,7 @@ class ChatModel:
             include_prompt_in_result=False,
             max_length=MAX_TOKENS,
             repetition_penalty=1.1,
-            sampling_topk=20 if temperature else 1,
-            sampling_temperature=temperature or 1,
             callback=on_token,
+            **self._sampling,
         )
         return replies

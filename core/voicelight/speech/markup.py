@@ -15,6 +15,8 @@ from typing import Any
 Message = Mapping[str, Any]
 Schema = Mapping[str, Any]
 
+# The local agent and the tool corpus share this, so that a LoRA meets the prompt that it learned.
+INSTRUCTIONS = "You are a helpful assistant. You answer questions and take orders, in short, plain sentences."
 # Wider than a well-formed call, so that a garbled one is not spoken either. "3 < 5" is speech.
 MARKUP = re.compile(r"<[^\s\d=]|\{")
 CALL = re.compile(r"<([\w.-]+)>\s*")
@@ -51,7 +53,7 @@ class Parser:
             return None
         try:
             arguments, _ = json.JSONDecoder().raw_decode(self._held, tag.end())
-        except ValueError:
+        except (ValueError, RecursionError):
             return None
         return Call(tag[1], arguments) if isinstance(arguments, dict) else None
 

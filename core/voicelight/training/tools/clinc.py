@@ -25,10 +25,12 @@ INTENTS = {
     "time": "time",
     "date": "date",
     "fact": "weather exchange_rate travel_alert calories restaurant_reviews",
-    # The last six hold numbers or speak of time, yet no tool helps with them.
+    "trivia": "oos",
+    # The last line's hold numbers or speak of time, yet no tool helps with them.
     "talk": "greeting goodbye thank_you yes no maybe tell_joke are_you_a_bot what_is_your_name fun_fact "
     "what_are_your_hobbies meaning_of_life definition translate meal_suggestion ingredient_substitution "
-    "travel_suggestion improve_credit_score cook_time food_last timer alarm restaurant_reservation transfer",
+    "travel_suggestion improve_credit_score recipe cancel repeat order play_music who_made_you jump_start "
+    "cook_time food_last timer alarm restaurant_reservation transfer book_hotel oil_change_when",
 }
 TOPICS = {intent: topic for topic, intents in INTENTS.items() for intent in intents.split()}
 WHO_OR_WHEN = re.compile(r"(?:who|when) (?:is|was|were|did|won|invented) ")
@@ -88,11 +90,13 @@ class Clinc:
         rng = draft.rng
         # The agent has search only when it is given an address, so the model must heed what is offered.
         topics = ["sum"] * 5 + ["time"] * 3 + ["date"] + ["fact"] * 5
-        if rng.random() < 0.5:
+        talk = ["talk"]
+        if rng.random() < 0.6:
+            talk = ["talk"] * 4 + ["trivia"] * 2 + ["fact"]
             draft.tools = [tool for tool in draft.tools if tool.name != "search"]
             topics = [topic for topic in topics if topic != "fact"]
         if draft.kind == "plain":
-            await self._talk(draft, "talk" if "fact" in topics or rng.random() < 0.7 else "fact")
+            await self._talk(draft, rng.choice(talk))
         elif draft.kind == "call":
             await _serve(draft, self._request(draft, topics, labelled=draft.split == "train"))
         elif draft.kind == "sequential":
@@ -103,12 +107,13 @@ class Clinc:
         elif draft.kind == "correction":
             await self._correct(draft)
         else:
-            for topic in rng.choice([["talk", "tool"], ["tool", "talk"], ["tool", "talk"], ["tool", "tool"]]):
-                await (
-                    self._talk(draft, topic)
-                    if topic == "talk"
-                    else _serve(draft, self._request(draft, topics))
-                )
+            for needs_tool in rng.choice(
+                [(False, True), (True, False), (True, False), (True, True), (False, False)]
+            ):
+                if needs_tool:
+                    await _serve(draft, self._request(draft, topics))
+                else:
+                    await self._talk(draft, rng.choice(talk))
 
     def _pick(self, draft: Draft, topic: str) -> str:
         if not self.requests[draft.split, topic]:
@@ -126,7 +131,9 @@ class Clinc:
 
     async def _talk(self, draft: Draft, topic: str) -> None:
         draft.hear(_transcribed(self._pick(draft, topic), draft.rng))
-        draft.say((await draft.teacher.reply(messages(draft.instructions, draft.steps[-1:]))).speech)
+        # The teacher may be a model that knows no tools, so it reads only the talk.
+        talk = [step for step in draft.steps if step.role != "tool" and not getattr(step, "call", None)]
+        draft.say((await draft.teacher.reply(messages(draft.instructions, talk))).speech)
 
     async def _correct(self, draft: Draft) -> None:
         rng = draft.rng
@@ -150,8 +157,8 @@ class Clinc:
 
 
 def _topic(text: str, intent: str) -> str | None:
-    if intent == "oos":
-        return "fact" if WHO_OR_WHEN.match(text) else None
+    if intent == "oos" and WHO_OR_WHEN.match(text):
+        return "fact"
     if intent == "calculator" and not re.search(r"\d", labels.with_digits(text)):
         return "talk"  # "Help me with some math."
     if intent == "date" and OTHER_DAY.search(labels.with_digits(text)):
@@ -174,7 +181,7 @@ def _vary(topic: str, text: str, rng: random.Random) -> Request:
     """The request with other numbers or another place, so that the model learns to copy and not to recall."""
     if topic == "time" and labels.place(text) in labels.PLACES and "," not in text:
         text = labels.PLACE.sub(rng.choice(labels.PLACES), text)
-    if topic != "sum" or re.search(r"power|\d/\d", text):
+    if topic != "sum" or "power" in text:
         return _label(topic, text)
     numbers = [
         rng.randint(2, rng.choice([12, 99, 99, 999, 9999]))
@@ -215,9 +222,8 @@ async def _answer(draft: Draft, request: Request, bridge: str = "") -> str:
         return f"Sorry, {value['error'].partition(';')[0]}."
     result: str = value["result"]
     if request.topic == "sum":
-        rounded = (
-            result if "." not in result or abs(float(result)) < 0.1 else f"{float(result):.2f}".rstrip("0")
-        )
+        places = 2 if abs(float(result)) >= 0.1 else 5
+        rounded = f"{float(result):.{places}f}".rstrip("0") if "." in result else result
         about = "about " if float(rounded) != float(result) else ""
         return f"That's {about}{re.sub('^-', 'minus ', rounded.rstrip('.'))}."
     if request.topic == "fact":

@@ -6,21 +6,20 @@ import os
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import ValidationError
 
-from voicelight.speech.markup import Call
+from voicelight.speech.markup import INSTRUCTIONS, Call
 from voicelight.training.tools import dialogue
 from voicelight.training.tools.dialogue import Assistant, Dialogue, Result, Split, Step, ToolSchema, User
 from voicelight.training.tools.teachers import Teacher, Unusable
 from voicelight.training.tools.toolbox import Toolbox
 
-INSTRUCTIONS = "You are a voice assistant. Answer in one or two short, plain sentences."
-KINDS = {"plain": 30, "call": 44, "sequential": 6, "correction": 8, "mixed": 12}
+KINDS = {"plain": 30, "call": 40, "sequential": 6, "correction": 8, "mixed": 16}
 ATTEMPTS = 3
 
 
@@ -53,7 +52,8 @@ class Draft:
             result = Result(value=await run(call.arguments))
         else:
             made_up = await self.ask(
-                f"You are the tool {tool.name}. {tool.description} Give a likely result in one short sentence.",
+                f"You are the tool {tool.name}. {tool.description} "
+                "Give a likely result in one short sentence.",
                 ", ".join(f"{name}: {value}" for name, value in call.arguments.items()) or "Run.",
             )
             result = Result(value={"result": made_up}, simulated=True)
@@ -78,23 +78,22 @@ async def build(
     teacher: Teacher,
     toolbox: Toolbox,
     *,
-    instructions: Sequence[str] = (INSTRUCTIONS,),
-    concurrency: int = 48,
+    instructions: str = INSTRUCTIONS,
     advance: Callable[[int], None] = lambda _: None,
-) -> Counter[str]:
-    """Appends the dialogues that `path` lacks. Returns how many attempts were rejected, by reason."""
+) -> tuple[int, Counter[str]]:
+    """Appends the dialogues that `path` lacks. Returns how many it still lacks, and why attempts failed."""
     done = _resume(path)
     wanted = [(f"{split}-{n}", split) for split, size in sizes.items() for n in range(size)]
     todo = [(name, split) for name, split in wanted if name not in done]
     advance(len(wanted) - len(todo))
     rejected: Counter[str] = Counter()
-    slots = asyncio.Semaphore(concurrency)
+    slots = asyncio.Semaphore(teacher.concurrency)
 
     async def attempt(name: str, split: Split, number: int) -> Dialogue:
         # The kind does not depend on the attempt, or the kinds that fail most would grow rare.
         kind = random.Random(name).choices(list(KINDS), list(KINDS.values()))[0]
         rng = random.Random(f"{name}/{number}")
-        draft = Draft(kind, split, rng, teacher, toolbox, rng.choice(instructions), list(toolbox.schemas))
+        draft = Draft(kind, split, rng, teacher, toolbox, instructions, list(toolbox.schemas))
         await author.write(draft)
         try:
             return Dialogue(
@@ -119,6 +118,7 @@ async def build(
                     rejected[str(error)] += 1
                 else:
                     print(line, file=output, flush=True)
+                    done.add(name)
                     break
         advance(1)
 
@@ -129,7 +129,7 @@ async def build(
                     tasks.create_task(add(name, split))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-    return rejected
+    return sum(name not in done for name, _ in wanted), rejected
 
 
 def _resume(path: Path) -> set[str]:

@@ -20,7 +20,7 @@ from voicelight.speech.markup import MARKUP, Call, Message, as_text
 MAX_BRIDGE_WORDS = 12
 MAX_SPOKEN_WORDS = 60
 MAX_ROUNDS = 8
-NOT_SPEECH = re.compile(rf"{MARKUP.pattern}|[}}`#|\n]|\*\*|https?://|[\U0001f000-\U0001faff]")
+NOT_SPEECH = re.compile(rf"{MARKUP.pattern}|[}}`#|\n]|\*\*|(?:^|: )1\. |https?://|[\U0001f000-\U0001faff]")
 
 Split = Literal["train", "dev", "test"]
 

@@ -2,9 +2,9 @@
 
 import re
 
-UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
-SMALL = {word: n for n, word in enumerate(f"{UNITS} sixteen seventeen eighteen nineteen".split())}
-SMALL |= {w: 10 * n for n, w in enumerate("twenty thirty forty fifty sixty seventy eighty ninety".split(), 2)}
+from num2words import num2words
+
+SMALL = {num2words(n): n for n in [*range(20), *range(20, 100, 10)]}
 SCALES = {"hundred": 100, "thousand": 1000, "million": 10**6}
 WORD = "|".join([*SMALL, *SCALES])
 SPELLED = re.compile(

@@ -20,7 +20,7 @@ from voicelight.training.tools.dialogue import Dialogue
 
 RANK = 16
 PROJECTIONS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
-CHECKPOINT_STEPS = 5
+CHECKPOINT_STEPS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,7 @@ class Recipe:
     epochs: int = 1
     batch: int = 6
     learning_rate: float = 6e-4
+    bf16: bool = False
     seed: int = 0
 
 
@@ -59,12 +60,12 @@ def encode(template: Template, chat: Chat) -> Example:
         text[: spans[-1].stop], add_special_tokens=False, return_offsets_mapping=True
     )
     taught = [any(end - 1 in span for span in spans) for _, end in encoding.offset_mapping]
-    shared = len(template.prompt(chat[:2])[0])
+    shared = len(template.prompt(chat[:2], [])[0])
     return Example(tuple(encoding.input_ids[:shared]), encoding.input_ids[shared:], taught[shared:])
 
 
 def loss(model: Any, batch: Sequence[Example]) -> torch.Tensor:
-    """The mean loss of examples with the same prefix, run as one row: no padding, and the prefix read once."""
+    """The mean loss of examples that share a prefix, run as one row: no padding, and one prefix."""
     prefix = batch[0].prefix
     rows = [(token, position, 0, False) for position, token in enumerate(prefix)]
     for owner, example in enumerate(batch, 1):
@@ -80,7 +81,7 @@ def loss(model: Any, batch: Sequence[Example]) -> torch.Tensor:
         logits_to_keep=targets - 1,
         use_cache=False,
     ).logits[0]
-    return torch.nn.functional.cross_entropy(logits, tokens[targets])
+    return torch.nn.functional.cross_entropy(logits.float(), tokens[targets])
 
 
 def batches(examples: Sequence[Example], recipe: Recipe) -> list[list[Example]]:
@@ -98,7 +99,7 @@ def batches(examples: Sequence[Example], recipe: Recipe) -> list[list[Example]]:
 def train(
     dialogues: Sequence[Dialogue], folder: Path, recipe: Recipe, on_step: Callable[[int, int, float], None]
 ) -> None:
-    """Writes a PEFT adapter to `folder`, going on from a checkpoint there. `on_step` gets step, steps, loss."""
+    """Writes a PEFT adapter to `folder`, resuming a checkpoint there. `on_step` gets step, steps, loss."""
     chats = [item.chat() for item in dialogues if item.split == "train" and not item.partial]
     if not chats:
         raise ValueError("the corpus has no dialogues in its train split")
@@ -117,7 +118,8 @@ def train(
     for step, batch in enumerate(schedule[done:], done + 1):
         warm_up, decay = step / (0.05 * len(schedule)), 2 * (1 - (step - 1) / len(schedule))
         optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(1, warm_up, decay)
-        value = loss(model, batch)
+        with torch.autocast(model.device.type, torch.bfloat16, enabled=recipe.bf16):
+            value = loss(model, batch)
         value.backward()
         torch.nn.utils.clip_grad_norm_(weights.values(), 1)
         optimiser.step()
@@ -135,7 +137,8 @@ def train(
 
 def _with_lora(recipe: Recipe) -> Any:
     torch.manual_seed(recipe.seed)
-    base = AutoModelForCausalLM.from_pretrained(recipe.model, dtype=torch.float32, use_safetensors=True)
+    dtype = torch.bfloat16 if recipe.bf16 else torch.float32
+    base = AutoModelForCausalLM.from_pretrained(recipe.model, dtype=dtype, use_safetensors=True)
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=RANK,

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -10,6 +11,13 @@ from voicelight.speech.markup import Call, Message, Parser, Schema, as_text
 from voicelight.training.tools.dialogue import Assistant
 
 API_KEY_VARIABLE = "VOICELIGHT_LLM_API_KEY"
+# A small model does as it is shown rather than told. It also drags what it was shown into other answers.
+EXAMPLES = {
+    "Tell me about Mars.": "Gladly. Mars is the fourth planet from the Sun. It is cold and dusty.",
+    "Can I get a large green tea with honey?": "Of course. One large green tea with honey. Anything else?",
+    "Hang on. Who wrote Hamlet?": "William Shakespeare. He wrote it around 1600.",
+}
+FROM_EXAMPLES = re.compile(r"Mars|green tea|Hamlet|Shakespeare")
 
 
 class Unusable(Exception):
@@ -18,12 +26,15 @@ class Unusable(Exception):
 
 class Teacher(Protocol):
     name: str
+    concurrency: int
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Schema] = ()) -> Assistant: ...
 
 
 class RemoteTeacher:
     """Any model behind an OpenAI-compatible API."""
+
+    concurrency = 8
 
     def __init__(self, name: str, url: str) -> None:
         from openai import AsyncOpenAI
@@ -59,11 +70,18 @@ class RemoteTeacher:
 class LocalTeacher:
     """A small model on the CPU. When it is the student itself, plain talk stays as it was."""
 
+    concurrency = 20
+
     def __init__(self, name: str) -> None:
         from voicelight.speech.chat import ChatModel
 
         self.name = name
-        self._model = ChatModel(name, threads=0)
+        examples = [
+            {"role": role, "content": text}
+            for pair in EXAMPLES.items()
+            for role, text in zip(("user", "assistant"), pair, strict=True)
+        ]
+        self._model = ChatModel(name, examples=examples, threads=0)
         self._waiting: list[tuple[list[dict[str, str]], asyncio.Future[str]]] = []
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Schema] = ()) -> Assistant:
@@ -75,6 +93,8 @@ class LocalTeacher:
             batch, self._waiting = self._waiting, []
             for (_, future), reply in zip(batch, self._model.reply([chat for chat, _ in batch]), strict=True):
                 future.set_result(reply)
+        if FROM_EXAMPLES.search(text.result()):
+            raise Unusable("the teacher repeats its examples")
         parser = Parser()
         speech = parser.feed(text.result())
         return Assistant(speech=" ".join(speech.split()), call=parser.call)
