@@ -15,7 +15,8 @@ from voicelight.audio import SAMPLE_RATE, read
 from voicelight.control.events import BackgroundSpeech, SoundStarted, SoundStopped, SpeechStarted
 from voicelight.evidence.onset import HOP_S
 from voicelight.evidence.voice import VoiceDetector
-from voicelight.training.onset_scenes import at_level, clip_paths, speech_mask, telephone
+from voicelight.training.augment import at_level, telephone
+from voicelight.training.onset_scenes import clip_paths, speech_mask
 
 LEAD_S = 1.0
 LINES = {
@@ -83,20 +84,18 @@ def coughs(paths):
 
 def background(sentences):
     """A caller speaks, and then someone else talks 15 dB lower."""
-    starts = reports = seconds = 0
+    starts = reports = minutes = 0
     for caller, other in zip(sentences, sentences[::-1], strict=True):
         events = VoiceDetector().push(in_a_room(np.r_[at_level(caller, -23), at_level(other, -38)], -70))
         events = [event for event in events if event.t > LEAD_S + len(caller) / SAMPLE_RATE]
         starts += len(of(SoundStarted, events))
         reports += len(of(BackgroundSpeech, events))
-        seconds += len(other) / SAMPLE_RATE
-    print(
-        f"talk 15 dB lower: {starts / seconds * 60:.1f} onsets and {reports / seconds * 60:.0f} reports a minute"
-    )
+        minutes += len(other) / SAMPLE_RATE / 60
+    print(f"talk 15 dB lower: {starts / minutes:.1f} onsets and {reports / minutes:.0f} reports a minute")
 
 
 def real_calls(corpus, split):
-    """The price of ignoring faint talk: turns heard by a new detector, but not in the course of their call."""
+    """The price of ignoring faint talk: turns that a new detector hears, but not their call's own."""
     calls = defaultdict(VoiceDetector)
     turns = lost = 0
     for row in [row for row in rows_of(corpus) if row["split"] == split and row["speech"]][:200]:

@@ -75,7 +75,7 @@ def _number(tokens: list[str], code: list[str], asked: Asked, request: str) -> f
             return LIKELY if count > 11 or (count == 10 and code[0] in ("0", "1", "oh")) else FINISHED
         return UNFINISHED if count < 7 else DOUBTFUL
     if asked in ("digits", "spelling"):
-        return UNFINISHED if count < 4 else DOUBTFUL if count < 6 else OPEN if count < 10 else LIKELY
+        return UNFINISHED if count < 4 else DOUBTFUL if count < 7 else OPEN if count < 10 else LIKELY
     # Unasked, a short number is a quantity, a time or a year, unless it is all that was said.
     if count < 3 or (count < 5 and len(code) < len(tokens)):
         return None

@@ -1,6 +1,7 @@
 """Is this 16 ms speech? Silero VAD, and a small recurrent net of our own that answers sooner.
 
-The net reads a mel spectrum and Silero's last answer. `voicelight train onset` fits it.
+The net reads a mel spectrum, the strength of any pitch, and Silero's last answer.
+`voicelight train onset` fits it.
 """
 
 from functools import cache
@@ -18,6 +19,9 @@ HOP, WINDOW, BANDS = 256, 512, 48
 HOP_S = HOP / SAMPLE_RATE
 SILERO_FRAME, SILERO_CONTEXT = 512, 64
 HANN, MEL = hann(WINDOW), mel_filters(BANDS, WINDOW)
+# Edges, in samples, of twelve ranges of pitch from 1 kHz down to 66 Hz.
+PERIODS = np.geomspace(16, 242, 13).astype(int)
+INPUTS = BANDS + len(PERIODS)
 ONSET_WEIGHTS = WEIGHTS / "onset.npz"
 
 
@@ -40,18 +44,19 @@ class Silero:
         return np.asarray(p_speech)
 
 
-def mel_power(windows: Samples) -> Samples:
-    return np.asarray(np.abs(np.fft.rfft(windows * HANN)) ** 2 @ MEL)
-
-
-def net_input(power: Samples, p_silero: Samples) -> Samples:
-    """Scaled to about unit range. The floor hides anything under 16-bit rounding noise."""
-    return np.concatenate([np.log10(power + 1e-8) / 2 + 2.5, np.log(p_silero + 1e-3) / 2 + 1.5], axis=-1)
+def net_input(windows: Samples, p_silero: Samples) -> Samples:
+    """Scaled to about unit range. The floors hide anything under 16-bit rounding noise."""
+    magnitude = np.abs(np.fft.rfft(windows * HANN))
+    bands = np.log10(magnitude**2 @ MEL + 1e-8) / 2 + 2.5
+    # Correlating magnitudes, not powers, keeps one strong formant from passing for a pitch.
+    correlation = np.fft.irfft(magnitude)[..., : PERIODS[-1]]
+    pitch = 6 * np.maximum.reduceat(correlation, PERIODS[:-1], axis=-1) / (correlation[..., :1] + 1e-3)
+    return np.concatenate([bands, pitch, np.log(p_silero + 1e-3) / 2 + 1.5], axis=-1)
 
 
 @cache
 def net(path: Path = ONSET_WEIGHTS) -> dict[str, Samples]:
-    return read_weights(path, version=1)
+    return read_weights(path, version=2)
 
 
 class FrameClassifier:
@@ -78,7 +83,7 @@ class FrameClassifier:
             self._p_silero = self._silero(audio[None])
         self._silero_due = not self._silero_due
         weights = net()
-        x = net_input(mel_power(audio[-WINDOW:]), self._p_silero)
+        x = net_input(audio[-WINDOW:], self._p_silero)
         for layer in ("bands", "mix"):
             x = np.maximum(linear(weights, layer, x), 0)
         self._state = gru(weights, x, self._state)

@@ -11,9 +11,9 @@ def _hops(seconds: float) -> int:
     return round(seconds / HOP_S)
 
 
-ONSET = 0.9  # Our net alone starts a sound at this probability,
-BOTH_LEAN = _hops(0.08)  # the two together by leaning towards speech for this long,
-SILERO_INSISTS = _hops(0.3)  # and Silero alone by being sure for this long.
+ONSET = 0.82  # Our net alone starts a sound at this probability,
+BOTH_LEAN = _hops(0.05)  # the two together by leaning towards speech for this long,
+SILERO_INSISTS = _hops(0.22)  # and Silero alone by being sure for this long.
 SPEECH_AFTER = _hops(0.08)  # A sound is speech once both have agreed for this long.
 SPEECH_HANGOVER = _hops(0.18)
 SOUND_HANGOVER = _hops(0.1)
@@ -101,7 +101,7 @@ class VoiceDetector:
                 self._faint = 0
             return None
         if self._loud_enough(frame):
-            self._began = max(self._silent - 1, self._voiced, self._now - SILERO_INSISTS)
+            self._began = max(self._silent - 1, self._voiced, self._now - _hops(0.3))
             self._voiced = self._loud = self._now
             self._agreed = self._faint = 0
             return SoundStarted(*self._since(self._began))

@@ -8,17 +8,17 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rich.progress import track
 from torch import Tensor, nn
 
-from voicelight.evidence.onset import BANDS, HOP, WINDOW, mel_power, net_input
+from voicelight.evidence.onset import BANDS, HOP, INPUTS, WINDOW, net_input
 from voicelight.training.onset_scenes import Scenes, silero_by_hop, widen
 
 SCENE_HOPS, PIECE_HOPS = 1000, 125
-SCENES, STEPS, BATCH = 1800, 4000, 32
+SCENES, STEPS, BATCH = 1800, 3200, 32
 
 
 class Net(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.bands, self.mix = nn.Linear(BANDS + 1, 96), nn.Linear(96, 48)
+        self.bands, self.mix = nn.Linear(INPUTS, 96), nn.Linear(96, 48)
         self.gru, self.out = nn.GRU(48, 64, batch_first=True), nn.Linear(64, 1)
 
     def forward(self, x: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -30,7 +30,7 @@ def example(scenes: Scenes) -> tuple[Tensor, Tensor, Tensor]:
     """A scene's inputs, labels and weights, by hop."""
     audio, speech = scenes.scene(SCENE_HOPS)
     windows = sliding_window_view(np.pad(audio, (WINDOW - HOP, 0)), WINDOW)[::HOP]
-    inputs = net_input(mel_power(windows), silero_by_hop(audio)[:, None])
+    inputs = net_input(windows, silero_by_hop(audio)[:, None])
     # What counts is a word's first moments, and sounds that are nowhere near a word.
     early = speech & widen(~widen(speech, 0, 10), 0, 8)
     weights = np.where(speech, np.where(early, 2, 0.6), np.where(widen(speech, 4, 8), 0.4, 2))
@@ -52,6 +52,9 @@ def fit(inputs: Tensor, labels: Tensor, weights: Tensor) -> Net:
         piece = batch, slice(start, start + PIECE_HOPS)
         x = inputs[piece].float()
         x[..., :BANDS] += 0.06 * torch.randn(BATCH, 1, BANDS)
+        # A gap in the spectrum keeps the net from knowing each recording by heart.
+        gap = (torch.arange(BANDS) - BANDS * torch.rand(BATCH, 1, 1)).abs() < 4 * torch.rand(BATCH, 1, 1)
+        x[..., :BANDS] -= 0.5 * gap
         logits, last = net(x, state)
         state = last.detach()
         optimiser.zero_grad()
@@ -68,7 +71,7 @@ def fit(inputs: Tensor, labels: Tensor, weights: Tensor) -> Net:
 
 def save(net: Net, output: Path) -> None:
     with output.open("wb") as file:
-        np.savez(file, version=1, **{name: value.numpy() for name, value in net.state_dict().items()})
+        np.savez(file, version=2, **{name: value.numpy() for name, value in net.state_dict().items()})
 
 
 def train(audio: Path, output: Path) -> None:

@@ -1,17 +1,17 @@
 """Made-up microphone signals, in which every 16 ms is known to be speech or not."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from voicelight.audio import SAMPLE_RATE, Samples, read
 from voicelight.evidence.onset import HOP, SILERO_CONTEXT, SILERO_FRAME, Silero
+from voicelight.training.augment import at_level, at_speed, colour, hiss, levels_db, read_rooms, telephone
+from voicelight.training.turns.corpus import Split, read_corpus
 
 Mask = NDArray[np.bool_]
 # How many clips of each corpus to use. Sets of short turns have the most onsets a second.
@@ -19,9 +19,8 @@ SPEECH = {"commands": 1000, "getgoing": 900, "an4": 250, "coffee-orders": 100, "
 SPEECH |= {"librispeech": 200, "speechocean": 300}
 
 
-def clip_paths(corpus: Path, split: str) -> list[Path]:
-    rows = map(json.loads, (corpus / "clips.jsonl").read_text("utf-8-sig").splitlines())
-    return [corpus / row["file"] for row in rows if row["split"] == split]
+def clip_paths(corpus: Path, split: Split) -> list[Path]:
+    return [clip.file for clip in read_corpus(corpus, split)]
 
 
 def silero_by_hop(samples: Samples) -> Samples:
@@ -29,12 +28,6 @@ def silero_by_hop(samples: Samples) -> Samples:
     padded = np.pad(samples, (SILERO_CONTEXT, SILERO_FRAME))
     frames = sliding_window_view(padded, SILERO_CONTEXT + SILERO_FRAME)[::SILERO_FRAME]
     return np.pad(np.repeat(Silero()(frames.copy()), 2), (1, 0))[: len(samples) // HOP]
-
-
-def levels_db(samples: Samples) -> Samples:
-    return np.asarray(
-        10 * np.log10(samples[: len(samples) // HOP * HOP].reshape(-1, HOP).var(axis=1) + 1e-10)
-    )
 
 
 def widen(mask: Mask, before: int, after: int) -> Mask:
@@ -50,21 +43,6 @@ def speech_mask(samples: Samples) -> Mask:
     return widen(~widen(~joined, 2, 2), 2, 2)
 
 
-def at_level(samples: Samples, level_db: float) -> Samples:
-    """Scale so that the loud hops, the top tenth of those within 25 dB of the peak, are at this dBFS."""
-    levels = levels_db(samples)
-    loud = np.percentile(levels[levels > levels.max() - 25], 90)
-    return samples * np.float32(10 ** ((level_db - loud) / 20))
-
-
-def telephone(samples: Samples) -> Samples:
-    """Through 8 kHz mu-law and back."""
-    narrow = soxr.resample(samples, SAMPLE_RATE, 8000).clip(-1, 1)
-    codes = np.rint(127 * np.log1p(255 * np.abs(narrow)) / np.log(256))
-    narrow = np.sign(narrow) * np.expm1(codes / 127 * np.log(256)) / 255
-    return np.resize(soxr.resample(narrow, 8000, SAMPLE_RATE), len(samples)).astype(np.float32)
-
-
 @dataclass
 class Scenes:
     speech: list[tuple[Samples, Mask]]
@@ -74,7 +52,7 @@ class Scenes:
     rng: np.random.Generator
 
     @classmethod
-    def load(cls, audio: Path, split: str) -> "Scenes":
+    def load(cls, audio: Path, split: Split) -> "Scenes":
         rng = np.random.default_rng(0)
 
         def some(name: str, count: int) -> Iterable[Samples]:
@@ -85,21 +63,21 @@ class Scenes:
         noises = [read(path) for path in clip_paths(audio / "noise", split)]
         # Some of those who recorded a cough also spoke.
         coughs = [clip for clip in some("coughs", 1000) if (silero_by_hop(clip) > 0.9).sum() < 25]
-        rooms = [read(path)[: SAMPLE_RATE // 4] for path in sorted((audio / "rooms").glob("*.flac"))]
+        rooms = read_rooms(audio / "rooms")
         return cls([clip for clip in clips if clip[1].sum() > 8], noises, coughs, rooms, rng)
 
     def scene(self, hops: int) -> tuple[Samples, Mask]:
         """Words and noises take turns, over a background, through some microphone and line."""
         rng, size = self.rng, hops * HOP
         audio, mask = np.zeros(size, np.float32), np.zeros(hops, np.bool_)
-        level, at = rng.uniform(-50, -10), int(rng.integers(30))
+        level, at = rng.uniform(-52, -8), int(rng.integers(30))
         while at < hops:
             if rng.random() < 0.42:
                 sound, spoken = self._words()
                 mask[at : at + len(spoken)] = spoken[: hops - at]
                 sound = at_level(sound, level + rng.uniform(-4, 4))
             else:
-                sound = at_level(self._noise(), rng.uniform(max(level - 25, -55), -6))
+                sound = at_level(self._noise(), np.clip(level + rng.uniform(-20, 18), -55, -6))
             audio[at * HOP : at * HOP + len(sound)] += sound[: size - at * HOP]
             at += len(sound) // HOP + int(rng.exponential(25))
         if rng.random() < 0.35:
@@ -107,7 +85,9 @@ class Scenes:
             background = np.resize(np.roll(background, rng.integers(len(background))), size)
             audio += at_level(background, level - rng.uniform(10, 35))
         if rng.random() < 0.7:
-            audio += at_level(self._hiss(size), level - rng.uniform(15, 50))
+            audio += at_level(hiss(size, rng), level - rng.uniform(15, 50))
+        if rng.random() < 0.1:
+            audio = (audio * np.float32(10 ** ((rng.uniform(-6, 20) - level) / 20))).clip(-1, 1)
         return (telephone(audio) if rng.random() < 0.4 else audio.clip(-1, 1)), mask
 
     def _words(self) -> tuple[Samples, Mask]:
@@ -115,9 +95,10 @@ class Scenes:
         starts = np.flatnonzero(np.diff(mask, prepend=False) & mask)
         # The first onset of a clip is the likeliest to follow real silence.
         start = starts[0] if self.rng.random() < 0.7 else self.rng.choice(starts)
-        first = max(start - int(self.rng.integers(4, 30)), 0)
+        # A noise gate cuts off all that comes before a word.
+        first = max(start - int(self.rng.integers(4, 30) if self.rng.random() < 0.75 else 0), 0)
         last = start + int(self.rng.integers(25, 80))
-        clip, mask, speed = clip[first * HOP : last * HOP], mask[first:last], self.rng.uniform(0.87, 1.17)
+        clip, mask, speed = clip[first * HOP : last * HOP], mask[first:last], self.rng.uniform(0.8, 1.2)
         sound = self._colour(clip, speed)
         return sound, mask[np.minimum(np.arange(len(sound) // HOP) * speed, len(mask) - 1).astype(int)]
 
@@ -127,8 +108,10 @@ class Scenes:
         if kind < 0.1:
             return self._colour(self._notes(size), 1)
         if kind < 0.13:
-            return self._hiss(size)
-        clips = self.coughs if kind < 0.35 else self.noises
+            return hiss(size, rng)
+        if kind < 0.2:
+            return self._colour(self._knocks(size), 1)
+        clips = self.coughs if kind < 0.45 else self.noises
         clip = clips[rng.integers(len(clips))]
         levels = levels_db(clip)
         loud = levels > levels.max() - 20
@@ -151,22 +134,17 @@ class Scenes:
                 audio[start : start + length] += (note * envelope)[: size - start]
         return audio
 
-    def _hiss(self, size: int) -> Samples:
-        slope = np.arange(1, size // 2 + 2, dtype=np.float32) ** -self.rng.uniform(0, 0.8)
-        return np.fft.irfft(np.fft.rfft(self.rng.standard_normal(size, np.float32)) * slope).astype(
-            np.float32
+    def _knocks(self, size: int) -> Samples:
+        """Keys, ticks, cups and doors: a blow, and a few resonances that die away."""
+        rng, audio = self.rng, np.zeros(size, np.float32)
+        t = np.arange(SAMPLE_RATE // 4, dtype=np.float32) / SAMPLE_RATE
+        ring = sum(np.sin(t * float(2 * np.pi * f)) for f in 80 * 2 ** rng.uniform(0, 6, rng.integers(1, 7)))
+        knock = (ring + hiss(len(t), rng) * 10 ** rng.uniform(-1, 1.5)) * np.exp(
+            -t / rng.uniform(0.004, 0.06)
         )
+        for start in rng.integers(size, size=rng.integers(1, 9)):
+            audio[start : start + len(t)] += knock[: size - start] * rng.uniform(0.3, 1)
+        return audio
 
     def _colour(self, sound: Samples, speed: float) -> Samples:
-        """Another pitch, tone and room."""
-        rng = self.rng
-        sound = soxr.resample(np.pad(sound, (0, HOP)), SAMPLE_RATE * speed, SAMPLE_RATE, "QQ")
-        size = 1 << (len(sound) + SAMPLE_RATE // 4).bit_length()
-        tone_db = np.interp(
-            np.sqrt(np.linspace(0, 1, size // 2 + 1)), np.linspace(0, 1, 8), rng.normal(0, 4, 8)
-        )
-        response = 10 ** (tone_db / 20)
-        if self.rooms and rng.random() < 0.25:
-            room = self.rooms[rng.integers(len(self.rooms))]
-            response = response * (1 + np.fft.rfft(room / np.linalg.norm(room), size) * rng.uniform(0.1, 0.6))
-        return np.fft.irfft(np.fft.rfft(sound, size) * response)[: len(sound)].astype(np.float32)
+        return colour(at_speed(sound, speed), self.rooms, self.rng)
