@@ -1,6 +1,6 @@
 """Held audio, gain, position, and the record of what was heard."""
 
-from voicelight.playout.player import Chunk, Cut, Finished, Output, Playout, Sent
+from voicelight.playout.player import Chunk, Cut, Finished, Output, Playout, Recall, Sent
 from voicelight.playout.utterance import Due, Heard, Utterance
 
-__all__ = ["Chunk", "Cut", "Due", "Finished", "Heard", "Output", "Playout", "Sent", "Utterance"]
+__all__ = ["Chunk", "Cut", "Due", "Finished", "Heard", "Output", "Playout", "Recall", "Sent", "Utterance"]

@@ -43,6 +43,11 @@ class Finished(Generic[Cue]):
 
 
 @dataclass(frozen=True, slots=True)
+class Recall:
+    """Drop what the transport holds, and report it to `Playout.rewind`. Only a deep playout asks."""
+
+
+@dataclass(frozen=True, slots=True)
 class Cut:
     """A reply was cut short. History keeps `heard`."""
 
@@ -51,7 +56,7 @@ class Cut:
     unheard: str
 
 
-Output: TypeAlias = Chunk[Cue] | Heard | Due[Cue] | Sent[Cue] | Finished[Cue]
+Output: TypeAlias = Chunk[Cue] | Heard | Due[Cue] | Sent[Cue] | Finished[Cue] | Recall
 
 
 class Playout(Generic[Cue]):
@@ -59,14 +64,20 @@ class Playout(Generic[Cue]):
 
     `lead_s` is how long before the transport runs dry the next chunk is sent. It is the price of
     every duck, so it starts small, and grows only while the driver is seen to wake late.
+
+    A transport that can hand audio back is given `depth_s` of it while the gain is full, which rides
+    out a stall. A duck then recalls that audio and sends it anew.
     """
 
-    def __init__(self, rate: int, *, chunk_s: float = 0.02, lead_s: float = 0.025) -> None:
+    def __init__(
+        self, rate: int, *, chunk_s: float = 0.02, lead_s: float = 0.025, depth_s: float = 0.0
+    ) -> None:
         self.rate = rate
         self.position = Position(rate)
         self.deadline = math.inf
         self._size = round(rate * chunk_s)
         self._least_lead_s = self._lead_s = lead_s
+        self._depth_s = depth_s
         self._queue: deque[Utterance[Cue] | Due[Cue]] = deque()
         self._gain = self._target = 1.0
         self._held = False
@@ -78,6 +89,8 @@ class Playout(Generic[Cue]):
         self._question: object = None
         self._seen, self._grew_t = 0, 0.0
         self._audible_until = -math.inf
+        self._deep = False
+        self._steady_t = -math.inf  # from here on, the transport holds nothing but audio at full gain
 
     def add_utterance(self, *, interruptible: bool = True, remembered: bool = True) -> Utterance[Cue]:
         utterance: Utterance[Cue] = Utterance(self.rate, interruptible=interruptible, remembered=remembered)
@@ -112,6 +125,12 @@ class Playout(Generic[Cue]):
         """Have the utterance now playing end at its next phrase boundary."""
         if self._queue and isinstance(head := self._queue[0], Utterance) and head.interruptible:
             head.wrap_up(self._cursor)
+
+    def rewind(self, unplayed_s: float, now: float) -> None:
+        """The transport has dropped the last `unplayed_s` that it was sent."""
+        if self.playing:
+            self._cursor = self.position.rewind(unplayed_s, now)
+            self._all_sent = False
 
     def cut(self, now: float, *, heard: bool = True) -> tuple[Cut | None, list[Heard], list[Cue]]:
         """Drop all that is interruptible. Returns the cut, the words just heard, and the dropped cues."""
@@ -174,6 +193,9 @@ class Playout(Generic[Cue]):
     def _send(self, head: Utterance[Cue], now: float) -> Iterator[Output[Cue] | ev.AgentEvent]:
         if head.length != self._seen:
             self._seen, self._grew_t = head.length, now
+        if self._deep and self._target < 1.0 and head.interruptible:
+            self._deep, self._audible_until = False, now + FADE_S + self._size / self.rate
+            yield Recall()
         while self._is_head(head) and not self._all_sent:
             target = self._target if head.interruptible or not self.playing else 1.0
             remaining = head.end - self._cursor
@@ -185,13 +207,17 @@ class Playout(Generic[Cue]):
             if not self.playing:
                 self._gain = target
             paused = self._gain == target == 0
-            starved = remaining < self._size and not complete and now < self._grew_t + _STARVED_S
+            ahead = self.position.dry_t - now > self._lead_s + 1e-6
+            patient = now < self._grew_t + _STARVED_S or (self._deep and ahead)
+            starved = remaining < self._size and not complete and patient
             if (paused and (self._held or not self.playing)) or (not paused and (starved or remaining <= 0)):
                 self._gain = target if now >= self._audible_until else self._gain
                 return
+            self._deep |= self._depth_s > 0 and self._gain == target == 1.0 and now >= self._steady_t
+            lead_s = max(self._lead_s, self._depth_s) if self._deep else self._lead_s
             # A fade-out is sent at once: nothing could change it, and the cut is waiting for it.
-            if self.position.dry_t - now > self._lead_s + 1e-6 and not self._held:
-                self.deadline = self.position.dry_t - self._lead_s
+            if self.position.dry_t - now > lead_s + 1e-6 and not self._held:
+                self.deadline = self.position.dry_t - lead_s
                 return
             first = not self.playing
             chunk = self._chunk(head, target, now)
@@ -210,10 +236,13 @@ class Playout(Generic[Cue]):
             samples *= np.interp(np.arange(self._size), [0, fade], [self._gain, target]).astype(np.float32)
         elif target != 1.0:
             samples *= np.float32(target)
+        steady = self._gain == target == 1.0
         start, self._cursor, self._gain = self._cursor, self._cursor + len(source), target
         last = len(source) > 0 and (self._cursor >= head.end or not target)
         duration_s = self._size / self.rate
         mark = self.position.send(start, self._cursor, duration_s, now, last=last)
+        if not steady:
+            self._steady_t = self.position.dry_t
         if len(source):
             self._audible_until = self.position.dry_t - duration_s + len(source) / self.rate
         return Chunk(samples, mark, head)

@@ -52,10 +52,21 @@ class Position:
         """The transport has only now got to `mark`. If that is late, so is all that follows."""
         span = next((span for span in self._spans if span.mark == mark), None)
         if span and (late_s := now - span.ends_t) > 0.02:
-            for later in self._spans:
-                later.starts_t += late_s
-                later.ends_t += late_s
-            self.dry_t += late_s
+            self.delay(late_s)
+
+    def delay(self, seconds: float) -> None:
+        """All that was sent plays this much later than the clock expected."""
+        for span in self._spans:
+            span.starts_t += seconds
+            span.ends_t += seconds
+        self.dry_t += seconds
+
+    def rewind(self, unplayed_s: float, now: float) -> int:
+        """Forget the last `unplayed_s` that was sent. Returns where the transport had got to."""
+        self._heard = self.by_clock(self.dry_t - unplayed_s)
+        self._spans.clear()
+        self.dry_t = now
+        return self._heard
 
     def acknowledge(self, mark: int) -> None:
         """The listener has played up to `mark`; 0 promises such reports. Stale marks say nothing."""

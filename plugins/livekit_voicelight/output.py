@@ -1,0 +1,223 @@
+"""The session's audio and text outputs: a speech goes in whole, and comes out as the `Playout` allows."""
+
+import asyncio
+import time
+from typing import Any
+
+from livekit import rtc
+from livekit.agents import AgentSession
+from livekit.agents.voice import io
+
+from livekit_voicelight.segment import Segment
+from livekit_voicelight.speaker import Captions, Speaker, attach, chain, synchronizer
+from voicelight.control import events as ev
+from voicelight.conversation import Conversation
+from voicelight.playout import Chunk, Finished, Heard, Output, Playout, Recall, Sent
+
+LEAD_S = 0.04  # a room's output collects what it is given until 20 ms before it would run dry
+DEPTH_S = 0.3
+
+
+class Stage(io.AudioOutput):
+    """LiveKit sends one segment at a time, and stores what `on_playback_finished` says was heard."""
+
+    def __init__(self, session: AgentSession[Any], conversation: Conversation[None]) -> None:
+        super().__init__(label="VoiceLight", capabilities=io.AudioOutputCapabilities(pause=False))
+        self.captions = Captions()
+        self._session, self._conversation = session, conversation
+        self._text = _Text(self)
+        self._speaker: Speaker | None = None
+        self._segment: Segment | None = None
+        self._paced = False  # whether captions follow the voice
+        self._started = False
+        self._position = self._finished = 0
+
+    def sized_playout(self) -> Playout[None]:
+        sink, tts = self._session.output.audio, self._session.tts
+        rate = (sink and sink.sample_rate) or (tts and tts.sample_rate) or 24_000
+        # An output that cannot pause, such as an avatar's, is too far away to hand audio back.
+        return Playout(rate, lead_s=LEAD_S, depth_s=DEPTH_S if sink and sink.can_pause else 0.0)
+
+    def install(self) -> None:
+        """Stand in front of the session's outputs, unless already there."""
+        output = self._session.output
+        if output.audio is None:
+            return
+        if self not in chain(output.audio):
+            self._speaker = Speaker(output.audio, self._conversation.playout.position.delay)
+            output.audio = self
+        if self._text not in chain(output.transcription):
+            self.captions.sink = output.transcription
+            self._paced = synchronizer(output.transcription) is not None
+            output.transcription = self._text
+
+    @property
+    def subscription(self) -> asyncio.Future[None] | None:
+        """What a room's output waits for before it plays anything, if it is still waiting."""
+        try:
+            subscribed = self._session.room_io.subscribed_fut
+        except RuntimeError:
+            return None
+        return None if subscribed is None or subscribed.done() else subscribed
+
+    # From LiveKit
+
+    @property
+    def next_in_chain(self) -> io.AudioOutput | None:
+        return self._speaker.sink if self._speaker else None
+
+    def on_attached(self) -> None:
+        attach(self.next_in_chain)
+
+    def pause(self) -> None:
+        """The controller decides when to pause."""
+
+    def resume(self) -> None:
+        """And when to resume."""
+
+    async def capture_frame(self, frame: rtc.AudioFrame) -> None:
+        segment = await self._opened("audio")
+        await super().capture_frame(frame)
+        if self._is_live(segment):
+            segment.add_frame(frame)
+            self._conversation.speech_added()
+
+    def flush(self) -> None:
+        super().flush()
+        self._closed("audio")
+
+    def clear_buffer(self) -> None:
+        if segment := self._segment:
+            if self._is_live(segment):
+                segment.utterance.interruptible = True  # it was forced
+                self.cut()
+            self._finish(segment, interrupted=True)
+
+    async def capture_text(self, text: str) -> None:
+        output = self._session.output
+        voiced = output.audio_enabled and output.audio is not None
+        if voiced:
+            segment = await self._opened("text")
+            segment.add_text(text)
+        if not (voiced and self._paced):
+            self.captions.write(text)
+
+    def flush_text(self) -> None:
+        if not (self._segment and self._paced):
+            self.captions.flush()
+        self._closed("text")
+
+    async def _opened(self, part: str) -> Segment:
+        if subscription := self.subscription:
+            await asyncio.shield(subscription)
+        if (segment := self._segment) is None:
+            handle = self._session.current_speech
+            interruptible = handle is None or handle.allow_interruptions
+            utterance = self._conversation.playout.add_utterance(interruptible=interruptible)
+            segment = self._segment = Segment(utterance, handle)
+            self._started, self._position = False, 0
+            segment.open = {"audio", part}
+            self._conversation.speech_added()
+            await asyncio.sleep(0)  # the other part begins in the same pass of the loop
+        segment.open.add(part)
+        return segment
+
+    def _closed(self, part: str) -> None:
+        if segment := self._segment:
+            segment.open.discard(part)
+            # Audio that stops because of an interruption is not all there was to the text.
+            if not (segment.open or (segment.handle and segment.handle.interrupted)):
+                segment.close()
+                self._conversation.speech_added()
+
+    def _is_live(self, segment: Segment) -> bool:
+        return segment.utterance in self._conversation.playout.utterances
+
+    # From the conversation
+
+    def cut(self) -> None:
+        """Drop the speech, and keep what was heard of it until LiveKit asks."""
+        segment, conversation = self._segment, self._conversation
+        if segment and self._is_live(segment):
+            self._position = conversation.playout.position.heard(conversation.now)
+            segment.before_cut(self._position)
+        heard, _ = conversation.cut()
+        if segment and not self._is_live(segment):
+            for word in heard:
+                self._heard(segment, word)
+            if self._speaker:
+                self._speaker.clear()
+
+    async def play(self, output: Output[None]) -> None:
+        segment, speaker, conversation = self._segment, self._speaker, self._conversation
+        if segment is None:
+            return
+        assert speaker
+        playout = conversation.playout
+        match output:
+            case Chunk(samples):
+                self._follow(segment)
+                await speaker.write(samples, playout.rate)
+            case Recall():
+                playout.rewind(await speaker.recall(), conversation.now)
+            case Heard():
+                self._heard(segment, output)
+            case Sent():
+                speaker.flush()
+            case Finished(utterance):
+                self._position = utterance.end
+                await speaker.sink.wait_for_playout()
+                if self._paced and self._started and utterance.end == utterance.length:
+                    self.captions.write(segment.script.text[segment.captioned :])
+                self._finish(segment, interrupted=False)
+
+    def _follow(self, segment: Segment) -> None:
+        conversation, utterance = self._conversation, segment.utterance
+        segment.follow(conversation.playout.position.heard(conversation.now) / utterance.rate)
+        if not self._started:
+            self._started = True
+            self.on_playback_started(created_at=time.time())
+        elif segment.handle and segment.handle.allow_interruptions != utterance.interruptible:
+            # A tool may protect the speech that announced it.
+            utterance.interruptible = segment.handle.allow_interruptions
+            conversation.tell(ev.PlaybackStarted(conversation.now, utterance.interruptible))
+
+    def _heard(self, segment: Segment, word: Heard) -> None:
+        segment.script.advance(word.text)
+        if self._paced:
+            spoken = segment.script.spoken
+            self.captions.write(spoken[segment.captioned :])
+            segment.captioned = len(spoken)
+
+    def _finish(self, segment: Segment, *, interrupted: bool) -> None:
+        if segment is not self._segment:
+            return
+        self._segment = None
+        if self._paced:
+            self.captions.flush()
+        if self.captured_playout_segments > self._finished:
+            self._finished += 1
+            self.on_playback_finished(
+                playback_position=self._position / segment.utterance.rate,
+                interrupted=interrupted,
+                synchronized_transcript=segment.heard,
+            )
+
+
+class _Text(io.TextOutput):
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(label="VoiceLight", next_in_chain=None)
+        self._stage = stage
+
+    @property
+    def next_in_chain(self) -> io.TextOutput | None:
+        return self._stage.captions.sink
+
+    def on_attached(self) -> None:
+        attach(self.next_in_chain)
+
+    async def capture_text(self, text: str) -> None:
+        await self._stage.capture_text(text)
+
+    def flush(self) -> None:
+        self._stage.flush_text()

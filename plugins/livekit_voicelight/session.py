@@ -1,0 +1,153 @@
+"""`VoiceLightSession`, which takes the place of `AgentSession`."""
+
+import asyncio
+import math
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal, TypeVar
+
+from livekit import rtc
+from livekit.agents import (
+    Agent,
+    AgentSession,
+    CloseEvent,
+    TurnHandlingOptions,
+    UserInputTranscribedEvent,
+    room_io,
+)
+from livekit.agents.utils import is_given
+from livekit.agents.voice.events import EventTypes
+
+from livekit_voicelight.edges import SpeechEdges
+from livekit_voicelight.host import LiveKitHost, check_agent
+from voicelight.control.config import Config
+from voicelight.control.events import Expectation, Preset
+from voicelight.conversation import Conversation
+from voicelight.eventlog import Record
+from voicelight.evidence.listener import load
+
+Userdata = TypeVar("Userdata")
+
+MICROPHONE_FRAME_MS = 20  # LiveKit's 50 would delay every duck
+
+_TURN_OPTIONS = {
+    "agent_false_interruption_timeout",
+    "allow_interruptions",
+    "discard_audio_if_uninterruptible",
+    "false_interruption_timeout",
+    "max_endpointing_delay",
+    "min_endpointing_delay",
+    "min_interruption_duration",
+    "min_interruption_words",
+    "preemptive_generation",
+    "resume_false_interruption",
+    "turn_detection",
+    "turn_handling",
+}
+
+
+class VoiceLightSession(AgentSession[Userdata]):
+    """Turn-taking for one call.
+
+    Args:
+        config: VoiceLight's options.
+        **options: As for `AgentSession`, but for those of turn handling. VoiceLight brings its own
+            VAD in place of `vad`.
+    """
+
+    def __init__(self, *, config: Config | None = None, **options: Any) -> None:
+        if competing := sorted(_TURN_OPTIONS & options.keys()):
+            raise ValueError(
+                f"VoiceLight decides when turns start and stop, so remove {' and '.join(competing)}. "
+                "Use: VoiceLightSession(stt=stt, llm=llm, tts=tts, config=Config(preset=...))"
+            )
+        self._conversation: Conversation[None] = Conversation(config)
+        self._ended: asyncio.Task[None] | None = None
+        edges = SpeechEdges()
+        turn_handling = TurnHandlingOptions(
+            turn_detection="stt",
+            endpointing={"min_delay": 0.0},
+            interruption={
+                "mode": "vad",
+                "resume_false_interruption": False,
+                "discard_audio_if_uninterruptible": False,
+            },
+            preemptive_generation={"max_speech_duration": math.inf, "max_retries": sys.maxsize},
+        )
+        # LiveKit allows one round more than this, and then asks for an answer without tools.
+        defaults = {
+            "aec_warmup_duration": None,
+            "max_tool_steps": self._conversation.config.max_tool_rounds - 1,
+        }
+        super().__init__(**defaults | options | {"vad": edges, "turn_handling": turn_handling})
+        self._host = LiveKitHost(self, self._conversation, edges, self._announce)
+
+    def subscribe(self, callback: Callable[[Record], object]) -> None:
+        """Call `callback` with every event and decision of the call."""
+        self._conversation.subscribe(callback)
+
+    def set_preset(self, preset: Preset) -> None:
+        self._conversation.set_preset(preset)
+
+    def expect(self, expectation: Expectation) -> None:
+        """Say what the caller's next turn should be: "digits", "yes_no" or free "speech"."""
+        self._conversation.expect(expectation)
+
+    async def start(self, agent: Agent, **options: Any) -> Any:  # type: ignore[override]
+        if self._ended:
+            raise RuntimeError("a VoiceLightSession serves one call; make a new one")
+        check_agent(self, agent)
+        await load(self._conversation.config)
+        if room := options.get("room"):
+            room.on("participant_disconnected", self._on_left)
+            if not options.keys() & {"room_input_options", "room_output_options"}:
+                options["room_options"] = _with_short_frames(
+                    options.get("room_options") or room_io.RoomOptions()
+                )
+        try:
+            return await super().start(agent, **options)
+        except BaseException:
+            if self.agent_state == "initializing":
+                await self._host.aclose()
+            raise
+
+    def update_agent(self, agent: Agent) -> None:
+        check_agent(self, agent)
+        super().update_agent(agent)
+
+    async def aclose(self) -> None:
+        await super().aclose()
+        if self._ended:
+            await self._ended
+
+    def on(
+        self, event: EventTypes | Literal["voicelight"], callback: Callable[..., Any] | None = None
+    ) -> Callable[..., Any]:
+        """As for `AgentSession`. "voicelight" gives a `VoiceLightEvent` for each decision."""
+        return super().on(event, callback)  # type: ignore[arg-type]
+
+    def emit(self, event: EventTypes, arg: Any) -> None:
+        if isinstance(arg, UserInputTranscribedEvent):
+            return  # LiveKit is repeating what it was told; the STT's own results have been announced
+        self._host.see(arg)
+        super().emit(event, arg)
+        self._host.seen(arg)
+        if isinstance(arg, CloseEvent):
+            self._ended = asyncio.create_task(self._host.aclose())
+
+    def _announce(self, event: Any) -> None:
+        super().emit(event.type, event)
+
+    def _on_left(self, participant: rtc.RemoteParticipant) -> None:
+        """What is said to an empty room is not heard."""
+        with suppress(RuntimeError):  # the session has closed
+            if self.room_io.linked_participant is participant:
+                self.interrupt(force=True)
+
+
+def _with_short_frames(options: room_io.RoomOptions) -> room_io.RoomOptions:
+    if is_given(options.audio_input) and options.audio_input is not True:
+        return options
+    return replace(options, audio_input=room_io.AudioInputOptions(frame_size_ms=MICROPHONE_FRAME_MS))

@@ -1,0 +1,37 @@
+"""Decides whether an agent's replies may be prepared before the turn is committed."""
+
+from typing import Any
+
+from livekit.agents import Agent, AgentSession, llm
+from livekit.agents.utils import is_given
+
+from voicelight.control.config import Speculation
+
+# One request, one response, and nothing kept in between. By name, since each is a package of its own.
+_STATELESS_LLMS = {
+    "livekit.agents.inference.llm",
+    "livekit.plugins.anthropic.llm",
+    "livekit.plugins.aws.llm",
+    "livekit.plugins.google.llm",
+    "livekit.plugins.openai.llm",
+}
+
+
+def allows_llm(mode: Speculation, session: AgentSession[Any], agent: Agent) -> bool:
+    if mode != "auto":
+        return mode == "always"
+    service = agent.llm if is_given(agent.llm) else session.llm
+    if not isinstance(service, llm.LLM) or type(service).chat.__module__ not in _STATELESS_LLMS:
+        return False
+    # These may keep what they see, or be there to keep it from the LLM.
+    hooked = _overrides(agent, "llm_node") or _overrides(agent, "on_user_turn_completed")
+    return not (hooked or llm.ToolContext([*session.tools, *agent.tools]).provider_tools)
+
+
+def allows_tts(mode: Speculation, agent: Agent) -> bool:
+    """LiveKit gives each reply a TTS stream of its own, so only the agent's own node could tell."""
+    return mode != "auto" or not _overrides(agent, "tts_node")
+
+
+def _overrides(agent: Agent, name: str) -> bool:
+    return getattr(type(agent), name) is not getattr(Agent, name)
