@@ -1,15 +1,17 @@
 """A corpus is a folder of audio with a `clips.jsonl` that says who speaks when, and what each pause was."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel, Field, ValidationError, model_validator
+from rich.console import Console
+from rich.progress import track
 
-from voicelight.audio import SAMPLE_RATE, Samples, read
+from voicelight.audio import SAMPLE_RATE, Samples, read, read_channels
 from voicelight.evidence.onset import SILERO_CONTEXT, SILERO_FRAME, Silero
 from voicelight.training.augment import Channel, read_rooms
 
@@ -17,6 +19,8 @@ MANIFEST = "clips.jsonl"
 MIN_PAUSE_S = 0.2
 Span = tuple[float, float]
 Split = Literal["train", "dev", "test"]
+Item = TypeVar("Item")
+CONSOLE = Console(stderr=True)
 
 
 class Clip(BaseModel):
@@ -24,8 +28,10 @@ class Clip(BaseModel):
 
     version: Literal[1] = 1
     file: Path
+    channel: int | None = Field(None, ge=0, le=1)
     split: Split
     speaker: str = ""
+    text: str = ""
     speech: list[Span] = []
     # For the pause after each span of speech: 1 if it ended the turn, 0 if not, None if nobody knows,
     ends: list[float | None] = []
@@ -46,6 +52,9 @@ class Clip(BaseModel):
         if (np.diff([0, *np.ravel(self.speech)]) < 0).any():
             raise ValueError("spans of speech must be in order, and not overlap")
         return self
+
+    def audio(self) -> Samples:
+        return read(self.file) if self.channel is None else np.array(read_channels(self.file)[self.channel])
 
     def pauses(self) -> list[Span]:
         """The silence after each span of speech. The last has no end."""
@@ -71,8 +80,12 @@ def write_corpus(folder: Path, clips: Iterable[Clip]) -> None:
     if (folder / MANIFEST).exists():
         raise FileExistsError(f"{folder} already holds a corpus: choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    lines = [clip.model_dump_json(exclude={"corpus"}) + "\n" for clip in clips]
+    lines = [clip.model_dump_json() + "\n" for clip in clips]
     (folder / MANIFEST).write_text("".join(lines), "utf-8")
+
+
+def progress(items: Sequence[Item], doing: str) -> Iterable[Item]:
+    return track(items, doing, console=CONSOLE, transient=True)
 
 
 def first_problem(error: ValidationError) -> str:
