@@ -1,6 +1,8 @@
 """When the caller's voice starts and stops, and when a voice is too faint to be theirs."""
 
 from collections import deque
+from collections.abc import Sequence
+from itertools import compress
 
 from voicelight.audio import Samples
 from voicelight.control.events import BackgroundSpeech, SoundStarted, SoundStopped, SpeechStarted, VoiceEvent
@@ -80,9 +82,12 @@ class VoiceDetector:
         self._silent = self._voiced = self._loud = 0
         self._spoke = self._background = -RESUMES_WITHIN * 10
 
-    def push(self, samples: Samples) -> list[VoiceEvent]:
-        """Take any amount of 16 kHz audio, and return what it decided."""
-        return [event for frame in self._classifier.push(samples) if (event := self._step(frame))]
+    def push(self, samples: Samples, echo: Sequence[bool] = ()) -> list[VoiceEvent]:
+        """Take any amount of 16 kHz audio, and return what it decided. `echo` flags hops to ignore."""
+        frames = self._classifier.push(samples)
+        for hop in compress(range(len(frames)), echo):
+            frames[hop] = frames[hop]._replace(p_speech=0.0, p_silero=0.0)
+        return [event for frame in frames if (event := self._step(frame))]
 
     def _step(self, frame: Frame) -> VoiceEvent | None:
         self._now += 1
