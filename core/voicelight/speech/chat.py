@@ -94,10 +94,12 @@ class ChatModel:
         replies = [""] * len(prompts)
         lengths = [0] * len(prompts)
         decoders = [DecodeStream(skip_special_tokens=True) for _ in prompts]
+        # The callback must not hold `self`: the generator's thread frees it, and cannot free itself.
+        tokenizer = self.template.tokenizer.backend_tokenizer
 
         def on_token(step: ctranslate2.GenerationStepResult) -> bool:
             row = step.batch_id
-            piece = decoders[row].step(self.template.tokenizer.backend_tokenizer, step.token_id) or ""
+            piece = decoders[row].step(tokenizer, step.token_id) or ""
             replies[row] += piece
             lengths[row] += 1
             said_enough = lengths[row] > ENOUGH_TOKENS and SENTENCE_END.search(replies[row])

@@ -7,7 +7,8 @@ user -> assistant: speech ------------------------------> user ...
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -25,6 +26,14 @@ NOT_SPEECH = re.compile(rf"{MARKUP.pattern}|[}}`#|\n]|\*\*|(?:^|: )1\. |https?:/
 Split = Literal["train", "dev", "test"]
 
 
+@lru_cache  # Every dialogue repeats its tools, and a check takes milliseconds.
+def _check_schema(text: str) -> None:
+    try:
+        Draft202012Validator.check_schema(json.loads(text))
+    except SchemaError as error:
+        raise ValueError(error.message) from None
+
+
 class ToolSchema(BaseModel):
     name: str = Field(pattern=r"^[A-Za-z_][\w.-]{0,63}$")
     description: str = ""
@@ -33,10 +42,7 @@ class ToolSchema(BaseModel):
     @field_validator("parameters")
     @classmethod
     def _is_json_schema(cls, parameters: dict[str, Any]) -> dict[str, Any]:
-        try:
-            Draft202012Validator.check_schema(parameters)
-        except SchemaError as error:
-            raise ValueError(error.message) from None
+        _check_schema(json.dumps(parameters))
         return parameters
 
     def accepts(self, call: Call) -> bool:
@@ -113,7 +119,7 @@ class Dialogue(BaseModel):
         return as_text(messages(self.instructions, self.steps[:steps]), tools)
 
 
-def messages(instructions: str, steps: list[Step]) -> list[Message]:
+def messages(instructions: str, steps: Sequence[Step]) -> list[Message]:
     """OpenAI-style messages."""
     chat: list[Message] = [{"role": "system", "content": instructions}]
     for number, step in enumerate(steps):
