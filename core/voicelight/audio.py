@@ -1,5 +1,6 @@
 """Audio as the core sees it: mono float32 in [-1, 1], at 16 kHz unless stated."""
 
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
 SAMPLE_RATE = 16_000
+LONGEST_FILE_S = 6 * 3600
 
 
 def from_pcm(pcm: bytes, channels: int = 1) -> Samples:
@@ -57,15 +59,24 @@ def resample(samples: Samples, rate: int, to_rate: int = SAMPLE_RATE) -> Samples
 def read_channels(path: Path | str, rate: int = SAMPLE_RATE) -> Samples:
     """Decode a file in any common format to [channels, samples]."""
     resampler = av.AudioResampler(format="fltp", rate=rate)
+    parts = []
     # Opened here, so that FFmpeg never takes the name for an address.
     with Path(path).open("rb") as file:
         try:
             with av.open(file, "r") as container:
-                frames = [*container.decode(audio=0), None]
-                parts = [out.to_ndarray() for frame in frames for out in resampler.resample(frame)]
-            return np.concatenate(parts, axis=1, dtype=np.float32)
+                seconds = (container.duration or 0) / av.time_base
+                for frame in chain(container.decode(audio=0), [None]):
+                    seconds = max(seconds, frame.time or 0) if frame else seconds
+                    if seconds > LONGEST_FILE_S:
+                        raise OverflowError
+                    parts += [out.to_ndarray() for out in resampler.resample(frame)]
+            return np.nan_to_num(np.concatenate(parts, axis=1, dtype=np.float32), False, 0, 1, -1)
+        except OverflowError:
+            raise ValueError(f"{path} is longer than the limit of {LONGEST_FILE_S // 3600} hours") from None
         except (av.FFmpegError, IndexError, ValueError) as error:
-            raise ValueError(f"{path} holds no audio that can be decoded") from error
+            done_s = sum(part.shape[1] for part in parts) / rate
+            problem = f"is damaged after {done_s:.1f} s" if parts else "holds no audio that can be decoded"
+            raise ValueError(f"{path} {problem}") from error
 
 
 def read(path: Path | str, rate: int = SAMPLE_RATE) -> Samples:

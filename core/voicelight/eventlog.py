@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_args
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from voicelight import audio
 from voicelight.control import words
@@ -33,7 +33,19 @@ Record = Event | Command | Cut | Latency
 _NAMES = {kind: re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(Record)}
 _KINDS = {name: kind for kind, name in _NAMES.items()}
 _SPOKEN_FIELDS = ("text", "agent_text", "word", "heard", "unheard")
-_LOGGED_OPTIONS = ("preset", "language", "reply_timeout_s", "tool_timeout_s", "max_tool_rounds", "log_words")
+
+
+class _Options(BaseModel):
+    """The part of the configuration that the controller's decisions depend on."""
+
+    preset: Preset
+    language: str
+    acknowledgements: list[str]
+    bridges: list[str]
+    reply_timeout_s: float
+    tool_timeout_s: float
+    max_tool_rounds: int
+    log_words: bool
 
 
 def type_name(item: Record) -> str:
@@ -61,7 +73,7 @@ class EventLog:
                 self._wav = files.enter_context(wave.open(sound, "wb"))
                 self._wav.setparams((1, 2, audio.SAMPLE_RATE, 0, "NONE", ""))
             self._files = files.pop_all()
-        options = {name: getattr(config, name) for name in _LOGGED_OPTIONS}
+        options = {name: getattr(config, name) for name in _Options.model_fields}
         options |= {"acknowledgements": sorted(config.acknowledgements), "bridges": [*config.bridge_phrases]}
         self._write({"type": "voicelight_log", "version": VERSION, "speculate": speculate, "config": options})
 
@@ -109,7 +121,7 @@ def read(path: Path) -> LoggedCall:
     try:
         header = json.loads(lines[0][1])
         version, speculate, options = header["version"], header["speculate"], header["config"]
-        config = Config(**options) if version == VERSION else None
+        config = Config(**dict(_Options(**options))) if version == VERSION else None
     except (IndexError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a VoiceLight event log") from error
     if config is None:
@@ -118,10 +130,16 @@ def read(path: Path) -> LoggedCall:
     records: list[Record] = []
     for number, line in lines[1:]:
         try:
-            data = json.loads(line)
+            data = json.loads(line, parse_float=_finite, parse_constant=_finite)
             records.append(adapters[data["type"]].validate_python(data))
         except (KeyError, TypeError, ValueError) as error:
             if number == lines[-1][0] and not text.rstrip(" ").endswith(("\n", "}")):
                 break
             raise ValueError(f"{path}, line {number}: not an event or command") from error
-    return LoggedCall(config, speculate, records)
+    return LoggedCall(config, bool(speculate), records)
+
+
+def _finite(number: str) -> float:
+    if not abs(float(number)) < 1e9:
+        raise ValueError(f"{number} is neither a time in a call nor a probability")
+    return float(number)

@@ -32,12 +32,13 @@ def run(
     Words come from `transcripts`, else from `recognise` at each pause. With neither, speech is
     written as `UNTRANSCRIBED` and judged by its sound alone.
     """
-    controller, detector = Controller(config), VoiceDetector()
+    # A controller that speculates commits when the reply may be heard, and no sooner.
+    controller, detector = Controller(config, speculate=True), VoiceDetector()
     judge = Judge(language=config.language, smart_turn=config.smart_turn)
     pending = deque(sorted(transcripts or (), key=lambda transcript: transcript.t))
 
     def tell(event: ev.Event) -> Iterator[ev.Event | cmd.Command]:
-        commands = controller.handle(event)
+        commands = [c for c in controller.handle(event) if not isinstance(c, cmd.Speculate | cmd.Withdraw)]
         if not isinstance(event, ev.Tick | ev.ReplyEnded):
             yield event
         yield from commands

@@ -13,10 +13,11 @@ from pipecat.services.llm_service import LLMService
 from pipecat.services.tts_service import TTSService
 from pipecat.utils.time import time_now_iso8601
 
-from pipecat_voicelight import layout
+from pipecat_voicelight import layout, twilio
 from pipecat_voicelight.frames import ACK_MESSAGE, PlaybackAckFrame, PlaybackMarkFrame
 from pipecat_voicelight.history import History
 from pipecat_voicelight.playout import ClockMarkFrame, PlayoutProcessor
+from pipecat_voicelight.relay import Relay
 from pipecat_voicelight.speculation import Speculator
 from pipecat_voicelight.tools import ToolFrame, Tools
 from pipecat_voicelight.turns import VoiceLightTurnStart, VoiceLightTurnStop
@@ -57,6 +58,7 @@ class PipecatHost:
         found = layout.inspect(user.pipeline_worker.pipeline, user, self.playout, self._history.assistant)
         await load(self._conversation.config)
         self._layout = found
+        Relay(user, batch_audio=found.plain)
         for tts in found.ttss:
             tts.add_text_transformer(_clean)
         for service in found.llms:
@@ -65,6 +67,9 @@ class PipecatHost:
         llm = self._llm or (found.llms[0] if len(found.llms) == 1 else None)
         speculate = self._speculator.attach(llm, self._tts)
         self._conversation.start(self, self.playout.sized_for(found.output), speculate=speculate)
+        await twilio.attach(found.output, self._conversation.playout.position)
+        if len(found.stts) == 1 and (source := getattr(found.stts[0], "acoustic_source", None)):
+            self._conversation.listener.judge.use(source)
         self.playout.active = True
         if user.metrics_enabled:
             self._conversation.subscribe(self._report_latency)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from pipecat.pipeline.pipeline import PipelineSink
 from pipecat.processors.audio.vad_processor import VADProcessor
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.services.llm_service import LLMService
@@ -17,12 +18,17 @@ RIGHT_LINE = (
     "transport.output(), voice.assistant()])"
 )
 
+_PLAIN = LLMService | TTSService | BaseOutputTransport | PipelineSink
+
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    stts: list[STTService]
     llms: list[LLMService[Any]]
     ttss: list[TTSService]
     output: BaseOutputTransport | None
+    plain: bool
+    """Whether only services follow the user aggregator, and so no recorder or other listener."""
 
 
 def inspect(
@@ -53,9 +59,11 @@ def inspect(
                 f"{processor} is a speech-to-speech service, and VoiceLight needs an STT, LLM and TTS"
             )
     return Layout(
+        [p for p in before if isinstance(p, STTService)],
         [p for p in between if isinstance(p, LLMService)],
         [p for p in between if isinstance(p, TTSService)],
         next((p for p in after if isinstance(p, BaseOutputTransport)), None),
+        all(p is assistant or isinstance(p, _PLAIN) for p in (*between[1:], *after)),
     )
 
 

@@ -8,18 +8,18 @@ from pipecat.frames.frames import (
     Frame,
     FunctionCallsStartedFrame,
     InterruptionFrame,
-    LLMContextFrame,
     LLMUpdateSettingsFrame,
     TTSUpdateSettingsFrame,
     UserTurnResponseCancelFrame,
 )
 from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregator
-from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.services.llm_service import LLMService
 from pipecat.services.tts_service import TTSService
 from pipecat.services.websocket_service import WebsocketService
 from pipecat.turns.types import UserTurnSpeculation
 
+from pipecat_voicelight.kyutai import KyutaiTTSService
 from pipecat_voicelight.prefetch import Prefetch
 from pipecat_voicelight.turns import VoiceLightTurnStop
 from voicelight.control import commands as cmd
@@ -60,23 +60,12 @@ class Speculator:
             or not (always or (_is_one_of(llm, _STATELESS_LLMS) and self._user.next is llm))
         ):
             return False
-        self._hide_contexts()
         llm.add_event_handler("on_before_push_frame", self._use_live_context)
-        if tts and not isinstance(tts, WebsocketService) and (always or _is_one_of(tts, _STATELESS_TTSS)):
+        # These deliver their audio apart from the request, where it cannot be held back.
+        streams = isinstance(tts, WebsocketService | KyutaiTTSService)
+        if tts and not streams and (always or _is_one_of(tts, _STATELESS_TTSS)):
             self._prefetch = Prefetch(llm, tts)
         return True
-
-    def _hide_contexts(self) -> None:
-        """RTVI tells the client of every context that is pushed, so a candidate's is queued instead."""
-        user, push = self._user, self._user.push_frame
-
-        async def push_frame(frame: Frame, direction: FrameDirection = FrameDirection.DOWNSTREAM) -> None:
-            if isinstance(frame, LLMContextFrame) and frame.speculation and user.next:
-                await user.next.queue_frame(frame)
-            else:
-                await push(frame, direction)
-
-        vars(user)["push_frame"] = push_frame
 
     async def open(self, command: cmd.Speculate) -> None:
         tools = self._user.context.tools

@@ -5,7 +5,7 @@ import asyncio
 from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.flows import FlowManager, FlowsFunctionSchema
 from pipecat.frames import frames
-from pipecat.metrics.metrics import TurnMetricsData
+from pipecat.metrics.metrics import ProcessingMetricsData, TurnMetricsData
 from pipecat.processors.frameworks.rtvi.frames import RTVIClientMessageFrame
 from pipecat.turns.user_mute import AlwaysUserMuteStrategy
 
@@ -47,6 +47,8 @@ async def test_the_aggregators_events_and_frames(monkeypatch):
     )
     metrics = [d for f in passed if isinstance(f, frames.MetricsFrame) for d in f.data]
     assert [d.is_complete for d in metrics if isinstance(d, TurnMetricsData)] == [True]
+    stages = [d.model for d in metrics if isinstance(d, ProcessingMetricsData) and d.value > 0.1]
+    assert {"stt", "llm", "tts"} <= set(stages)
     kinds = " ".join(call.client_messages)
     assert kinds.count("bot-interrupted") == 1
     assert kinds.count("bot-started-speaking") == kinds.count("bot-stopped-speaking") == 2
@@ -192,3 +194,18 @@ async def test_a_live_calls_log_replays_to_its_commands(tmp_path):
     (path,) = tmp_path.iterdir()
     assert list(eventlog.read(path).replay()) == call.seen(cmd.Command)
     assert call.seen(cmd.Interrupt)
+
+
+@virtual
+async def test_the_callers_audio_reaches_later_processors_whole():
+    async with Call(PipecatAgent) as call:
+        before = collect(call.agent.voice.user(), "on_after_process_frame")
+        after = collect(call.agent.llm, "on_before_process_frame")
+        await call.caller.play(speech("Where is my parcel?"))
+        await call.until_sound()
+        await call.agent.voice.user().queue_frame(frames.TextFrame("."))
+        await asyncio.sleep(0.001)
+    sent, received = (
+        [f.audio for f in seen if isinstance(f, frames.InputAudioRawFrame)] for seen in (before, after)
+    )
+    assert b"".join(sent) == b"".join(received) and len(sent) > 3 * len(received)

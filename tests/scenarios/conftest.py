@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.rig import Call, Setup, run
 
-AGENTS = {"core": "CoreAgent", "pipecat": "PipecatAgent"}
+AGENTS = {"core": "CoreAgent", "pipecat": "PipecatAgent", "livekit": "LiveKitAgent"}
 
 
 class Dial:

@@ -154,6 +154,7 @@ async def test_o8_a_minute_of_background_sound(dial, background):
             await call.caller.play(speech("Where is my parcel?"))
         await call.settle(3.5)
     assert call.said("assistant").count(STATEMENT) == 3
+    assert all("Where is my parcel?" in text for text in call.said("user"))
     assert len(call.seen(cmd.StartTurn)) == len(call.seen(cmd.Commit | cmd.Abandon))
 
 

@@ -2,8 +2,9 @@
 
 import pytest
 
-from benchmarks.rig import LLM, STT, Call, speech
+from benchmarks.rig import LLM, STT, TTS, Call, speech
 from voicelight.control import commands as cmd
+from voicelight.control.wait import WaitPolicy
 
 ANSWER = LLM().default
 STATEMENT = "Your parcel left our warehouse on Monday and should reach you this week."
@@ -133,3 +134,12 @@ async def test_e7_the_sample_rate_does_not_change_the_decisions(dial):
         assert call.seen(cmd.Commit)[-1].silence_s == pytest.approx(
             usual.seen(cmd.Commit)[-1].silence_s, abs=0.25
         )
+
+
+@pytest.mark.parametrize("speculation", ["always", "never"])
+async def test_quick_services_are_heard_no_sooner_than_the_wait_allows(dial, speculation, monkeypatch):
+    monkeypatch.setattr(WaitPolicy, "wait_s", lambda *_: 1.2)
+    quick = {"llm": LLM(first_token_s=0.2), "tts": TTS(first_audio_s=0.1)}
+    async with dial(speculation=speculation, **quick) as call:
+        said = await call.caller.play(speech(0.2, "I would like a refund."))
+        assert await call.until_sound() - said.end == pytest.approx(1.25, abs=0.12)

@@ -4,8 +4,9 @@ import sys
 
 import typer
 
-from voicelight.cli import train_wording
+from voicelight.cli import eval_turns, tools, train_turns, train_wording
 from voicelight.cli.replay import replay
+from voicelight.cli.serve import serve
 from voicelight.cli.timeline import timeline
 
 app = typer.Typer(help="Human turn-taking for voice agents.", no_args_is_help=True, add_completion=False)
@@ -16,9 +17,24 @@ app.add_typer(evaluate, name="eval")
 
 app.command()(replay)
 app.command()(timeline)
-train.command()(train_wording.wording)
-train.command()(train_wording.onset)
-train.command()(train_wording.fusion)
+app.command()(serve)
+for command in (
+    train_turns.label_calls,
+    train_turns.label_turns,
+    train_turns.timelines,
+    train_turns.teach,
+    train_turns.encoder,
+    train_turns.adapter,
+    train_wording.wording,
+    train_wording.onset,
+    train_wording.fusion,
+    tools.tool_corpus,
+    tools.tool_lora,
+):
+    train.command()(command)
+evaluate.command()(eval_turns.turns)
+evaluate.command()(eval_turns.overlap)
+evaluate.command("tools")(tools.evaluate)
 
 
 def run(command: typer.Typer) -> None:

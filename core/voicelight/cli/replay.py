@@ -1,6 +1,7 @@
 """`voicelight replay`: what VoiceLight decides about a recording, or about a logged call."""
 
 import json
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
@@ -69,7 +70,7 @@ def _read_transcripts(path: Path, files: list[Path]) -> dict[Path, list[Transcri
     for file in dict.fromkeys(files):
         by_name[file.name].append(file)
     found: dict[Path, list[Transcript]] = {file: [] for file in files}
-    for number, text in enumerate(path.read_bytes().decode("utf-8-sig", "strict").split("\n"), 1):
+    for number, text in enumerate(path.read_bytes().removeprefix(BOM_UTF8).splitlines(), 1):
         if not text.strip():
             continue
         try:

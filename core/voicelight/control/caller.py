@@ -35,7 +35,8 @@ class Burst:
 class Caller:
     def __init__(self) -> None:
         self.bursts: deque[Burst] = deque(maxlen=16)
-        self.background_t = -math.inf
+        self.background_since = self.background_t = -math.inf  # the latest run of someone else's talk
+        self.echo_t = -math.inf
         self.wordless_since = 0.0  # start of the run of sounds in which the STT has found no words
         self._latencies: deque[float] = deque(maxlen=5)
         self._streams = False
@@ -55,7 +56,16 @@ class Caller:
                 if burst.transcribed:
                     self._latencies.append(burst.final_t - burst.end_t)
             case ev.BackgroundSpeech():
+                if event.t - max(self.background_t, self._last_sound_t(event.t)) > CALM_S:
+                    self.background_since = event.t
                 self.background_t = event.t
+            case ev.EchoHeard():
+                self.echo_t = event.t
+
+    def _last_sound_t(self, now: float) -> float:
+        """The caller's own voice hides the talk behind it, so it does not end a run of that."""
+        goes_on = self.bursts and self.bursts[-1].start_t - self.background_t < CALM_S
+        return min(self.bursts[-1].end_t, now) if goes_on else -math.inf
 
     def source_of(self, transcript: ev.Transcript, longest_s: float = math.inf) -> Burst | None:
         """The sound that best explains a transcript, preferring one no longer than `longest_s`."""

@@ -32,6 +32,7 @@ ABANDON_AFTER_S = 3.0
 LONGEST_TURN_S = 120.0
 BRIDGE_AFTER_S = 0.7
 TOOL_PATIENCE_S = 5.0  # a commit waits this long for a running tool, so that the LLM sees its result
+HEAD_START_S = 0.5  # with no private reply, a commit comes this much sooner, and its sound waits
 UNLIKELY_END = 0.05  # below this, a candidate would only be waste
 
 _Level = type[cmd.Resume] | type[cmd.Duck] | type[cmd.Pause]
@@ -57,6 +58,7 @@ class Controller:
         self._level: _Level = cmd.Resume
         self._turn: _Turn | None = None
         self._revocable: str | None = None  # the last commit, while it can be taken back
+        self._answer_t = 0.0  # when the reply to it may be heard
         self._bridges = 0
         self._now = 0.0
         self.deadline = math.inf
@@ -154,7 +156,8 @@ class Controller:
         level: _Level = cmd.Resume
         if self._agent.replying and not self._agent.protected:
             levels = {self._level_for(burst, step) for burst in self._caller.bursts}
-            if self._draft.interim and not self._draft.only_answers:
+            too_soon = self._revocable is not None and not step.reached(self._answer_t)
+            if too_soon or (self._draft.interim and not self._draft.only_answers):
                 levels.add(cmd.Pause)
             level = next((quieter for quieter in (cmd.Pause, cmd.Duck) if quieter in levels), level)
         if level is not self._level:
@@ -230,15 +233,17 @@ class Controller:
             turn.request.t + SCORE_PATIENCE_S
         )
         complete = not awaited or step.reached(pause_t + 2 * caller.stt_patience_s)
+        answer_t = pause_t + self._policy.wait_s(p_end)
         ready = (
             scored
             and complete
             and not (draft.interim or draft.undecided)
-            and step.reached(pause_t + self._policy.wait_s(p_end))
+            and step.reached(answer_t if self._speculate else answer_t - HEAD_START_S)
             and (not caller.sounding or step.reached(caller.bursts[-1].start_t + ONSET_DOUBT_S))
             and (not self._agent.blocking_tools or step.reached(pause_t + TOOL_PATIENCE_S))
         )
         if ready:
+            self._answer_t = answer_t
             self._close_turn(step, "silence", p_end)
         elif self._speculate and not self._agent.tools:
             # An interim result that came before the speech ended cannot hold its last word.

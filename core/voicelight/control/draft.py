@@ -136,7 +136,9 @@ class Draft:
         if ignored and transcript.final:
             step.emit(cmd.Ignore(now, ignored, "echo"))
         background = now - self._caller.background_t < LATEST_TRANSCRIPT_S
-        if own and background and agent.busy and not (burst and burst.speech):
+        # With the agent idle it may be a caller who has become quieter, unless it also talked over the agent.
+        heedless = agent.busy or self._caller.background_since < agent.last_word_t - 1.0
+        if own and background and heedless and not (burst and burst.speech):
             if transcript.final:
                 step.emit(cmd.Ignore(now, own, "background"))
             return ""

@@ -39,6 +39,13 @@ class BackgroundSpeech:
 
 
 @dataclass(frozen=True, slots=True)
+class EchoHeard:
+    """The agent's own voice is coming back, and is being kept from the detector. Repeats while it does."""
+
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
 class Transcript:
     """An STT result. An interim one replaces the last interim; final ones add up."""
 
@@ -146,7 +153,7 @@ class CallEnded:
     t: float
 
 
-VoiceEvent = SoundStarted | SpeechStarted | SoundStopped | BackgroundSpeech
+VoiceEvent = SoundStarted | SpeechStarted | SoundStopped | BackgroundSpeech | EchoHeard
 AgentEvent = (
     ReplyStarted | PlaybackStarted | WordHeard | QuestionEnding | ReplyEnded | ToolStarted | ToolFinished
 )

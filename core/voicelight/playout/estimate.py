@@ -33,7 +33,7 @@ def word_ends(words: Sequence[str], samples: Samples, rate: int, *, complete: bo
     if not words:
         return []
     closes = np.array([bool(_PHRASE_END.search(word)) for word in words])
-    lengths = np.array([_spoken_s(word) for word in words])
+    lengths = np.array([spoken_s(word) for word in words])
     expected = np.cumsum(lengths + PHRASE_END_S * (closes & (lengths > 0)))
     duration = len(samples) / rate
     spans = _speech_spans(samples, rate) or [(0.0, duration) if complete else (duration, duration)]
@@ -71,7 +71,7 @@ def _speech_spans(samples: Samples, rate: int) -> list[tuple[float, float]]:
     return list(zip(starts * hop / rate, ends * hop / rate, strict=True))
 
 
-def _spoken_s(word: str) -> float:
+def spoken_s(word: str) -> float:
     """How long a written word takes at a usual rate. Emoji and Markdown take no time."""
     tokens = _TOKEN.findall(_LINK_TARGET.sub("", word).lstrip("#"))
     return sum(map(_token_s, tokens))

@@ -3,12 +3,14 @@
 import math
 from collections import deque
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from voicelight.audio import Resampler, Samples
 from voicelight.control import words
+from voicelight.playout.align import aligned_word_ends
 from voicelight.playout.estimate import word_ends
 
 Cue = TypeVar("Cue")
@@ -216,7 +218,6 @@ class Utterance(Generic[Cue]):
         audio = self._buffer[passage.start : self.length]
         if len(audio):
             texts = [word.text.strip() for word in passage.words]
-            for word, end_s in zip(
-                passage.words, word_ends(texts, audio, self.rate, complete=complete), strict=True
-            ):
+            place = aligned_word_ends if complete else partial(word_ends, complete=False)
+            for word, end_s in zip(passage.words, place(texts, audio, self.rate), strict=True):
                 word.end = passage.start + end_s * self.rate

@@ -4,6 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.rig.voices import RATE, synthesise
+from voicelight.audio import resample
+from voicelight.playout.align import aligned_word_ends
 from voicelight.playout.estimate import word_ends
 
 SENTENCES = [
@@ -19,15 +21,25 @@ def sound(*seconds: float) -> np.ndarray:
     return np.concatenate(spans)
 
 
+def mean_error(ends, speech, seconds):
+    cuts = np.arange(0, seconds, 0.05)
+    return np.abs(np.searchsorted(ends, cuts) - np.searchsorted([w.end for w in speech.words], cuts)).mean()
+
+
 @pytest.mark.parametrize("text", SENTENCES)
-@pytest.mark.parametrize("available_s", [2.0, 60.0], ids=["arriving", "complete"])
-def test_a_cut_in_pipers_speech_is_placed_within_a_word(text, available_s):
+def test_a_cut_in_speech_that_is_still_arriving_is_placed_within_a_word(text):
     speech = synthesise(text)
-    samples = speech.samples[: round(available_s * RATE)]
-    ends = word_ends(text.split(), samples, RATE, complete=available_s > speech.seconds)
-    cuts = np.arange(0, len(samples) / RATE, 0.05)
-    errors = np.searchsorted(ends, cuts) - np.searchsorted([word.end for word in speech.words], cuts)
-    assert np.abs(errors).mean() < 1
+    assert (
+        mean_error(word_ends(text.split(), speech.samples[: 2 * RATE], RATE, complete=False), speech, 2) < 1
+    )
+
+
+@pytest.mark.parametrize("text", SENTENCES)
+@pytest.mark.parametrize(("rate", "words"), [(8_000, 1), (RATE, 0.5)])
+def test_a_cut_in_a_whole_sentence_is_placed_closely(text, rate, words):
+    speech = synthesise(text)
+    ends = aligned_word_ends(text.split(), resample(speech.samples, RATE, rate), rate)
+    assert mean_error(ends, speech, speech.seconds) < words
 
 
 def test_pauses_anchor_punctuation_and_outer_silence_is_skipped():
@@ -64,6 +76,11 @@ def test_words_whose_audio_has_not_arrived_end_after_it():
 )
 def test_ends_are_ordered_and_lie_within_complete_audio(words, seconds, complete):
     samples = sound(*seconds)
-    ends = word_ends(words, samples, RATE, complete=complete)
+    samples *= np.sin(np.arange(len(samples), dtype=np.float32) / 9)
+    ends = (
+        aligned_word_ends(words, samples, RATE)
+        if complete
+        else word_ends(words, samples, RATE, complete=False)
+    )
     assert len(ends) == len(words) and np.all(np.diff([0, *ends]) > -1e-9)
     assert not complete or max(ends, default=0) <= len(samples) / RATE + 1e-9
