@@ -66,7 +66,8 @@ class NativeQueue:
         self._play()
         self._next_t = max(self._next_t, self.call.now())
         self._queue = np.concatenate([self._queue, from_pcm(frame.data.tobytes())])
-        await asyncio.sleep(self.queued_duration - 0.2)
+        while self.queued_duration > 0.21:  # noqa: ASYNC110
+            await asyncio.sleep(self._next_t - self.call.now() + 1e-5)
 
     def clear_queue(self) -> None:
         self._play()

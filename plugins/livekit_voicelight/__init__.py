@@ -1,6 +1,10 @@
 """VoiceLight for LiveKit Agents."""
 
+from livekit_voicelight.detector import TurnDetector
 from livekit_voicelight.events import VoiceLightError, VoiceLightEvent
+from livekit_voicelight.plugin import prewarm, register
 from livekit_voicelight.session import VoiceLightSession
 
-__all__ = ["VoiceLightError", "VoiceLightEvent", "VoiceLightSession"]
+__all__ = ["TurnDetector", "VoiceLightError", "VoiceLightEvent", "VoiceLightSession", "prewarm"]
+
+register()

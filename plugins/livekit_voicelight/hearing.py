@@ -8,9 +8,11 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from livekit import rtc
-from livekit.agents import Agent, AgentSession, LanguageCode, ModelSettings, UserInputTranscribedEvent, stt
+from livekit.agents import AgentSession, LanguageCode, ModelSettings, UserInputTranscribedEvent, stt
 from livekit.agents.utils import aio, is_given
+from livekit.agents.voice.io import STTNode
 
+from livekit_voicelight.hooks import overrides
 from voicelight.conversation import Conversation
 
 Kind = stt.SpeechEventType
@@ -44,11 +46,11 @@ class Hearing:
             self._flush()
 
     async def node(
-        self, agent: Agent, audio: AsyncIterable[rtc.AudioFrame], settings: ModelSettings
+        self, own: STTNode, audio: AsyncIterable[rtc.AudioFrame], model_settings: ModelSettings
     ) -> AsyncIterator[stt.SpeechEvent]:
         frames = aio.Chan[rtc.AudioFrame]()
         tap = asyncio.create_task(self._tap(audio, frames))
-        reading = asyncio.create_task(self._read(agent, frames, settings))
+        reading = asyncio.create_task(self._read(own, frames, model_settings))
         ours = asyncio.ensure_future(self._ours.get())
         try:
             while True:
@@ -71,12 +73,13 @@ class Hearing:
             if not frames.closed:
                 frames.send_nowait(frame)
 
-    async def _read(self, agent: Agent, frames: aio.Chan[rtc.AudioFrame], settings: ModelSettings) -> None:
+    async def _read(self, own: STTNode, frames: aio.Chan[rtc.AudioFrame], settings: ModelSettings) -> None:
+        agent = self._session.current_agent
         service = agent.stt if is_given(agent.stt) else self._session.stt
-        if service and service.capabilities.streaming and type(agent).stt_node is Agent.stt_node:
+        if service and service.capabilities.streaming and not overrides(agent, "stt_node"):
             await self._read_stream(service, frames)
             return
-        events: Any = type(agent).stt_node(agent, frames, settings)
+        events: Any = own(frames, settings)
         if inspect.isawaitable(events):
             events = await events
         if events is not None:

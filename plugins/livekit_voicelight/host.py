@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 from livekit import agents
 from livekit.agents import Agent, AgentSession, llm
@@ -11,7 +11,7 @@ from livekit.agents.metrics import EOUMetrics
 from livekit.agents.utils import aio, is_given
 from livekit.agents.voice.events import ToolExecutionUpdatedEvent
 
-from livekit_voicelight import speculation
+from livekit_voicelight import hooks, speculation
 from livekit_voicelight.edges import SpeechEdges
 from livekit_voicelight.events import VoiceLightError, VoiceLightEvent
 from livekit_voicelight.hearing import Hearing
@@ -28,9 +28,7 @@ from voicelight.playout import Cut, Output
 
 def check_agent(session: AgentSession[Any], agent: Agent) -> None:
     if isinstance(agent.llm if is_given(agent.llm) else session.llm, llm.RealtimeModel):
-        raise ValueError(
-            "VoiceLight does not work with realtime models. Give it an STT, an LLM and a TTS"
-        )
+        raise ValueError("VoiceLight does not work with realtime models. Give it an STT, an LLM and a TTS")
     if is_given(agent.turn_detection) or is_given(agent.min_endpointing_delay):
         raise ValueError(
             f"VoiceLight decides when turns end, so remove turn_detection and endpointing from {agent.label}"
@@ -53,6 +51,7 @@ class LiveKitHost:
         self._replies = Replies(session, conversation, self._changed)
         self._turns = Turns(session, self._hearing, self._can_take_turn, self._changed)
         self._tasks: list[asyncio.Task[None]] = []
+        self._agents: WeakSet[Agent] = WeakSet()
         self._adopted: Agent | None = None
         self._listening: Agent | None = None
         self._caller_has_floor = self._paused = False
@@ -61,6 +60,8 @@ class LiveKitHost:
         conversation.subscribe(self._on_record)
 
     async def aclose(self) -> None:
+        for agent in self._agents:
+            hooks.remove(agent)
         await aio.cancel_and_wait(*self._tasks)
         self._tasks.clear()
         await self._conversation.aclose()
@@ -103,11 +104,17 @@ class LiveKitHost:
         session.options.preemptive_generation["preemptive_tts"] = speculation.allows_tts(mode, agent)
         if is_given(agent.vad) and agent.vad is not self._edges:
             agent.update_options(vad=self._edges)
-        vars(agent).update(
-            stt_node=partial(self._hearing.node, agent),
-            llm_node=partial(self._replies.llm_node, agent),
-            on_user_turn_completed=partial(self._turns.completed, agent),
+        self._agents.add(agent)
+        hooks.install(
+            agent,
+            stt_node=self._hearing.node,
+            llm_node=self._replies.llm_node,
+            on_user_turn_completed=self._turns.completed,
         )
+        try:
+            check_agent(session, agent)  # an `AgentTask` comes here without `update_agent`
+        except ValueError as error:
+            self._emit(agents.ErrorEvent(error=VoiceLightError(str(error)), source=session))
 
     def _on_listening(self) -> None:
         self._listening = self._adopted

@@ -15,7 +15,7 @@ from voicelight.conversation import Conversation
 from voicelight.playout import Chunk, Finished, Heard, Output, Playout, Recall, Sent
 
 LEAD_S = 0.04  # a room's output collects what it is given until 20 ms before it would run dry
-DEPTH_S = 0.3
+DEPTH_S = 0.21  # about all that a room's native queue takes without blocking
 
 
 class Stage(io.AudioOutput):

@@ -6,9 +6,10 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from livekit.agents import Agent, AgentSession, FlushSentinel, FunctionToolsExecutedEvent, ModelSettings, llm
+from livekit.agents import AgentSession, FlushSentinel, FunctionToolsExecutedEvent, ModelSettings, llm
 from livekit.agents.voice import SpeechHandle
 from livekit.agents.voice.events import ToolCallEnded, ToolCallStarted, ToolCallUpdated
+from livekit.agents.voice.io import LLMNode
 
 from voicelight.control import events as ev
 from voicelight.conversation import Conversation
@@ -79,10 +80,10 @@ class Replies:
     # Tools
 
     async def llm_node(
-        self, agent: Agent, chat_ctx: llm.ChatContext, tools: list[llm.Tool], model_settings: ModelSettings
+        self, own: LLMNode, chat_ctx: llm.ChatContext, tools: list[llm.Tool], model_settings: ModelSettings
     ) -> Any:
         """Stands in for `llm_node`, to hold a tool call back while its turn could be taken back."""
-        output: Any = type(agent).llm_node(agent, chat_ctx, tools, model_settings)
+        output: Any = own(chat_ctx, tools, model_settings)
         if inspect.isawaitable(output):
             output = await output
         return self._holding_tools(output) if isinstance(output, AsyncIterable) else output

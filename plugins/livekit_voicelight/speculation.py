@@ -5,6 +5,7 @@ from typing import Any
 from livekit.agents import Agent, AgentSession, llm
 from livekit.agents.utils import is_given
 
+from livekit_voicelight.hooks import overrides
 from voicelight.control.config import Speculation
 
 # One request, one response, and nothing kept in between. By name, since each is a package of its own.
@@ -24,14 +25,10 @@ def allows_llm(mode: Speculation, session: AgentSession[Any], agent: Agent) -> b
     if not isinstance(service, llm.LLM) or type(service).chat.__module__ not in _STATELESS_LLMS:
         return False
     # These may keep what they see, or be there to keep it from the LLM.
-    hooked = _overrides(agent, "llm_node") or _overrides(agent, "on_user_turn_completed")
+    hooked = overrides(agent, "llm_node") or overrides(agent, "on_user_turn_completed")
     return not (hooked or llm.ToolContext([*session.tools, *agent.tools]).provider_tools)
 
 
 def allows_tts(mode: Speculation, agent: Agent) -> bool:
     """LiveKit gives each reply a TTS stream of its own, so only the agent's own node could tell."""
-    return mode != "auto" or not _overrides(agent, "tts_node")
-
-
-def _overrides(agent: Agent, name: str) -> bool:
-    return getattr(type(agent), name) is not getattr(Agent, name)
+    return mode != "auto" or not overrides(agent, "tts_node")

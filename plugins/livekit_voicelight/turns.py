@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from livekit.agents import Agent, AgentSession, StopResponse, llm
+from livekit.agents import AgentSession, StopResponse, llm
 
 from livekit_voicelight.hearing import Hearing, Kind
 from voicelight.control import commands as cmd
@@ -36,6 +36,7 @@ class Turns:
         self.transcription_delay = 0.0
         self._session, self._hearing, self._can_take, self._changed = session, hearing, can_take, changed
         self._waiting: list[_Turn] = []  # committed, and not yet through `on_user_turn_completed`
+        self._last: _Turn | None = None
         self._committed = asyncio.Event()
         self._storing = False
         self._stored: llm.ChatMessage | None = None
@@ -48,6 +49,7 @@ class Turns:
     def speculate(self, text: str) -> None:
         self._candidate = True
         self._hearing.send(Kind.PREFLIGHT_TRANSCRIPT, text)
+        self._hearing.send(Kind.INTERIM_TRANSCRIPT, "")  # a closing session would store the guess
 
     def withdraw(self) -> None:
         """LiveKit drops its candidate when an interim result differs from it. The second clears the first."""
@@ -58,14 +60,15 @@ class Turns:
 
     def commit(self, commit: cmd.Commit) -> None:
         ended_at = time.time() - commit.silence_s
-        self._waiting.append(_Turn(commit.text, ended_at, max(0.0, self._hearing.final_t - ended_at)))
+        self._last = _Turn(commit.text, ended_at, max(0.0, self._hearing.final_t - ended_at))
+        self._waiting.append(self._last)
         self._candidate, self._stored = False, None
         self._committed.set()
 
     async def take_back(self) -> None:
         message, self._stored = self._stored, None
-        if self._waiting:
-            self._waiting[-1].revoked = True
+        if self._last and self._last in self._waiting:
+            self._last.revoked = True
             self._waiting = [turn for turn in self._waiting if turn.sent or not turn.revoked]
         elif message:
             self._session.history.remove(message)
@@ -79,13 +82,15 @@ class Turns:
             while turn := next((turn for turn in self._waiting if not turn.sent), None):
                 if self._can_take():
                     # A turn that was sent and is still here has been overtaken, or was dropped.
-                    self._waiting = self._waiting[self._waiting.index(turn) :]
+                    self._waiting = [other for other in self._waiting if other.revoked or not other.sent]
                     turn.sent = True
                     self._hearing.send(Kind.FINAL_TRANSCRIPT, turn.text)
                     self._hearing.send(Kind.END_OF_SPEECH, ended_at=turn.ended_at)
                 await asyncio.sleep(RETRY_S)
 
-    async def completed(self, agent: Agent, turn_ctx: llm.ChatContext, new_message: llm.ChatMessage) -> None:
+    async def completed(
+        self, own: Callable[..., Awaitable[None]], turn_ctx: llm.ChatContext, new_message: llm.ChatMessage
+    ) -> None:
         """Stands in for `on_user_turn_completed`, after which LiveKit starts its reply without a pause."""
         turn = next((t for t in self._waiting if t.sent and t.text == new_message.raw_text_content), None)
         try:
@@ -94,7 +99,7 @@ class Turns:
                     turn.transcription_delay
                 )
             if not (turn and turn.revoked):
-                await type(agent).on_user_turn_completed(agent, turn_ctx, new_message=new_message)
+                await own(turn_ctx, new_message=new_message)
             if turn and turn.revoked:
                 raise StopResponse
             self._storing = True
@@ -107,8 +112,9 @@ class Turns:
             return
         if self._storing:
             self._storing, self._stored = False, message
-        else:  # a closing session stores a turn without completing it
+        else:  # LiveKit stores a turn without answering it when it closes, or has met a voicemail
             self._waiting = [t for t in self._waiting if not (t.sent and t.text == message.raw_text_content)]
+            self._changed()
 
     def unstored(self) -> list[str]:
         return [turn.text for turn in self._waiting if not turn.revoked]

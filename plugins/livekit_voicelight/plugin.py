@@ -1,0 +1,31 @@
+"""What a LiveKit worker expects of a plugin: registration, a download step and prewarming."""
+
+import threading
+from importlib.metadata import version
+
+from livekit.agents import JobProcess, Plugin
+
+from voicelight.evidence import judge, smart_turn
+
+
+class VoiceLightPlugin(Plugin):
+    def __init__(self) -> None:
+        super().__init__("voicelight", version("voicelight"), "livekit_voicelight")
+
+    def download_files(self) -> None:
+        """Every other model is in the package."""
+        from huggingface_hub import hf_hub_download
+
+        if not smart_turn.locate():
+            hf_hub_download(smart_turn.REPOSITORY, smart_turn.FILE)
+
+
+def register() -> None:
+    # LiveKit refuses this on any other thread, where it would be too late to matter.
+    if threading.current_thread() is threading.main_thread():
+        Plugin.register_plugin(VoiceLightPlugin())
+
+
+def prewarm(process: JobProcess) -> None:
+    """For `AgentServer(setup_fnc=...)`: opens the models after the fork, and before the call."""
+    judge.load()
