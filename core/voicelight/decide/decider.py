@@ -10,7 +10,7 @@ import numpy as np
 from voicelight.audio import SAMPLE_RATE, Samples, read
 from voicelight.decide import models
 from voicelight.decide.engine import Engine, Job
-from voicelight.decide.questions import Answer, Question, YesNo
+from voicelight.decide.questions import Answer, Question
 from voicelight.decide.readout import readout
 
 LONGEST_AUDIO_S = 120
@@ -131,9 +131,7 @@ class Decider:
 
 def check_questions(questions: Mapping[str, Question]) -> None:
     if not isinstance(questions, Mapping) or not all(isinstance(q, Question) for q in questions.values()):
-        raise ValueError(
-            f"questions must map names to questions, like {{'done': {YesNo.__name__}('Is that all?')}}"
-        )
+        raise ValueError("questions must map names to questions, like {'done': YesNo('Is that all?')}")
     if not 1 <= len(questions) <= MOST_QUESTIONS:
         raise ValueError(f"ask 1 to {MOST_QUESTIONS} questions at a time, not {len(questions)}")
 

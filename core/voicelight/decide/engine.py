@@ -53,6 +53,10 @@ class Engine(Protocol):
         """Whether it takes audio. If not, it is given a transcript."""
 
     @property
+    def shares_prefix(self) -> bool:
+        """Whether a context is read once, however many questions and turns follow it."""
+
+    @property
     def width(self) -> int:
         """The most options that one `Ask` may have."""
 
@@ -69,3 +73,9 @@ def from_log_probs(log_probs: ArrayLike) -> Reading:
     """A reading from the letters' log-probabilities over the whole vocabulary."""
     logits = np.asarray(log_probs, np.float64)
     return Reading(logits, min(1.0, float(np.exp(logits).sum())))
+
+
+def one_token(letter: str, tokens: Sequence[int]) -> int:
+    if len(tokens) != 1:
+        raise ValueError(f"the letter {letter!r} is {len(tokens)} tokens for this model, and must be one")
+    return tokens[0]

@@ -120,6 +120,11 @@ class Score(_Question):
 Question = Choice | YesNo | Score
 
 
+def described(descriptions: Mapping[str, str]) -> dict[str, str]:
+    """Options for `Choice`, from names and what each is for, where the names say something too."""
+    return {name: f"{name}: {text}" if text.strip() else name for name, text in descriptions.items()}
+
+
 def _check_wording(what: str, text: object) -> None:
     if not isinstance(text, str) or not text.strip():
         raise ValueError(f"{what} must be some text, not {text!r}")

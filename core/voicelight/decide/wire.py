@@ -48,7 +48,10 @@ def questions_from_json(data: object) -> dict[str, Question]:
 
 
 def questions_to_json(questions: Mapping[str, Question]) -> dict[str, dict[str, Any]]:
-    return {name: {"type": question.kind, **asdict(question)} for name, question in questions.items()}
+    return {
+        name: {"type": q.kind, **{k: v for k, v in vars(q).items() if k in QuestionSpec.model_fields}}
+        for name, q in questions.items()
+    }
 
 
 def answers_to_json(answers: Mapping[str, Answer]) -> dict[str, dict[str, Any]]:

@@ -1,0 +1,1 @@
+"""Measuring deciders, and training the connectors that let them hear."""
