@@ -25,7 +25,7 @@ TOKENS_PER_PASS = 1_024
 
 # Of Flan-T5's log-probability, the closeness, and a constant for "yes" or for a catch-all option.
 # `python -m benchmarks.decisions weights` fits them.
-WEIGHTS = {"choice": (0.7, 12.0, 3.0), "yes_no": (1.1, 4.0, -1.3), "score": (1.0, 0.0, 0.0)}
+WEIGHTS = {"choice": (0.7, 14.0, 4.3), "yes_no": (1.1, 4.2, -1.3), "score": (1.0, 0.0, 0.0)}
 
 # No turn is close in meaning to such an option, however well it fits.
 _CATCH_ALL = re.compile(
