@@ -95,6 +95,7 @@ class Caller:
 
     async def run(self, send: Callable[[Samples], Awaitable[None]]) -> None:
         """Send each frame once its last sample has been spoken. An 8 kHz line is mu-law."""
+        self.send = send  # which a script may replace, to break the line
         size = round(FRAME_S * self.rate)
         position = 0
         while True:
@@ -102,7 +103,7 @@ class Caller:
             await asyncio.sleep(due - self._now())
             self.lag_s.append(self._now() - due)
             frame = self._mix(position, size)
-            await send(mu_law(frame) if self.rate == 8000 else frame)
+            await self.send(mu_law(frame) if self.rate == 8000 else frame)
             position += size
 
     def _mix(self, position: int, size: int) -> Samples:

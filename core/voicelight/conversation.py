@@ -47,11 +47,22 @@ class Host(Protocol[Cue]):
         """Report a problem that the call survives."""
 
 
+class Companion(Protocol):
+    """Work that goes on beside a call, such as answering questions about its turns."""
+
+    async def run(self) -> None:
+        """Runs from the start of the call, and is cancelled at its end."""
+
+    async def before_reply(self) -> None:
+        """Awaited between a commit and the host's hearing of it."""
+
+
 class Conversation(Generic[Cue]):
     """One call. Hints and subscriptions may come before `start`; everything else comes after."""
 
     def __init__(self, config: Config | None = None) -> None:
         self.config = config or Config()
+        self.companion: Companion | None = None
         self._subscribers: list[Callable[[Record], object]] = [telemetry.report]
         self._stopwatch = Stopwatch()
         self._controller: Controller | None = None
@@ -76,11 +87,13 @@ class Conversation(Generic[Cue]):
         self._loop = asyncio.get_running_loop()
         self._started_t = self._loop.time()
         self._controller = Controller(self.config, speculate=speculate)
-        self.listener = Listener(self.config, clock=lambda: self.now, report=self.tell, fail=self._fail)
+        self.listener = Listener(self.config, clock=lambda: self.now, report=self.tell, fail=self.fail)
         self._tasks = [
             asyncio.create_task(job) for job in (self._act(), self._play(), *self.listener.lanes())
         ]
         self._settled.set()
+        if self.companion:
+            self._tasks.append(asyncio.create_task(self.companion.run()))
         for hint in self._hints:
             self.tell(hint)
 
@@ -137,15 +150,15 @@ class Conversation(Generic[Cue]):
                 if self._log:
                     self._log.write_audio(samples, rate)
             except ValueError as error:
-                self._fail(f"skipping malformed audio frames: {error}", once="audio")
+                self.fail(f"skipping malformed audio frames: {error}", once="audio")
             except OSError as error:
-                self._fail(f"cannot save the caller's audio: {error}", once="log_audio")
+                self.fail(f"cannot save the caller's audio: {error}", once="log_audio")
 
     def transcript(self, text: str, *, final: bool, language: str | None = None) -> None:
         if not self._controller:
             return
         if len(text) > LONGEST_TRANSCRIPT:
-            self._fail(f"refused a transcript of {len(text)} characters; the limit is {LONGEST_TRANSCRIPT}")
+            self.fail(f"refused a transcript of {len(text)} characters; the limit is {LONGEST_TRANSCRIPT}")
             return
         if language:
             self.listener.judge.language = language
@@ -177,6 +190,11 @@ class Conversation(Generic[Cue]):
         interruptions = self._interruptions
         await self._settled.wait()
         return interruptions == self._interruptions
+
+    def open_with(self, samples: audio.Samples, rate: int) -> bool:
+        """Play a sound with no words ahead of the reply, unless that already has audio."""
+        self._wake.set()
+        return not self._cutting and self.playout.open_with(samples, rate)
 
     def cut(self) -> tuple[list[Heard], list[Cue]]:
         """Drop the reply now. Returns the words heard since the last were released, and the cues."""
@@ -236,12 +254,12 @@ class Conversation(Generic[Cue]):
                 self._interruptions += 1
                 self.playout.hold()
                 if reason == "stalled":
-                    self._fail(f"the LLM or TTS gave no speech for {self.config.reply_timeout_s:g} s")
+                    self.fail(f"the LLM or TTS gave no speech for {self.config.reply_timeout_s:g} s")
                 elif reason == "tool_limit":
                     limits = f"{self.config.tool_timeout_s:g} s or {self.config.max_tool_rounds} rounds"
-                    self._fail(f"cancelled the tools of a reply at their limit of {limits}")
+                    self.fail(f"cancelled the tools of a reply at their limit of {limits}")
             case cmd.Abandon(untranscribed_s=seconds) if seconds > 1.5:
-                self._fail(f"the STT returned nothing for {seconds:.1f} s of speech", once="stt")
+                self.fail(f"the STT returned nothing for {seconds:.1f} s of speech", once="stt")
         self._wake.set()
         self._actions.put_nowait(command)
 
@@ -250,9 +268,10 @@ class Conversation(Generic[Cue]):
             try:
                 callback(item)
             except Exception as error:
-                self._fail(f"a subscriber raised {error!r}", once=repr(callback))
+                self.fail(f"a subscriber raised {error!r}", once=repr(callback))
 
-    def _fail(self, message: str, *, once: str | None = None) -> None:
+    def fail(self, message: str, *, once: str | None = None) -> None:
+        """Report a problem that the call survives: only the first of those that share a `once`."""
         if once not in self._reported:
             self._actions.put_nowait(message)
         if once:
@@ -273,6 +292,8 @@ class Conversation(Generic[Cue]):
                 if isinstance(action, cmd.Interrupt) and self.playout.playing:
                     await asyncio.sleep(0)  # lets the fade-out be sent
                     await asyncio.sleep(self.playout.silent_t - self.now)
+                if isinstance(action, cmd.Commit) and action.reason != "call_ended" and self.companion:
+                    await self.companion.before_reply()
                 await self._host.act(action)
             except Exception:
                 logger.exception("Carrying out %s failed", type(action).__name__)
@@ -289,7 +310,7 @@ class Conversation(Generic[Cue]):
                 for output in playout.advance(self.now):
                     await self._release(output)
             except Exception as error:
-                self._fail(f"playout failed, and the reply was dropped: {error!r}")
+                self.fail(f"playout failed, and the reply was dropped: {error!r}")
                 self.cut()
             self.listener.agent_speaking = playout.playing
             if self._replying and not (self._generating or self._cutting or playout.utterances):

@@ -1,7 +1,17 @@
 """VoiceLight for Pipecat."""
 
+from pipecat_voicelight.analyzer import TurnAnalyzer
+from pipecat_voicelight.decisions import DecisionFrame, VoiceLightClassifier
 from pipecat_voicelight.frames import PlaybackAckFrame, PlaybackMarkFrame
 from pipecat_voicelight.voice import VoiceLight
 from voicelight.evidence.listener import load
 
-__all__ = ["PlaybackAckFrame", "PlaybackMarkFrame", "VoiceLight", "load"]
+__all__ = [
+    "DecisionFrame",
+    "PlaybackAckFrame",
+    "PlaybackMarkFrame",
+    "TurnAnalyzer",
+    "VoiceLight",
+    "VoiceLightClassifier",
+    "load",
+]

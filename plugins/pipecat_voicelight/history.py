@@ -62,14 +62,18 @@ class History:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._stored.wait(), TIMEOUT_S)
 
-    async def catch_up(self, playout: FrameProcessor) -> None:
-        """Wait for the end of a reply that has been heard, but is still on its way to the aggregator."""
+    @property
+    def behind(self) -> bool:
+        """Whether the end of a reply is still on its way to the aggregator."""
+        return bool(self._entries or self.assistant.aggregation_string())
+
+    async def drain(self, playout: FrameProcessor) -> None:
+        """Wait until all that the playout has sent has come through the transport."""
 
         async def arrived() -> None:
             self._stored.set()
 
-        if self._entries or self.assistant.aggregation_string():
-            await self.stored_after(playout.push_frame(self.post(arrived)))
+        await self.stored_after(playout.push_frame(self.post(arrived)))
 
     async def _before(self, _: FrameProcessor, frame: Frame) -> None:
         if isinstance(frame, ReceiptFrame | InterruptionFrame | CancelFrame):

@@ -66,7 +66,7 @@ class PipecatHost:
         self._tts = self._tts or (found.ttss[0] if len(found.ttss) == 1 else None)
         llm = self._llm or (found.llms[0] if len(found.llms) == 1 else None)
         speculate = self._speculator.attach(llm, self._tts)
-        self._conversation.start(self, self.playout.sized_for(found.output), speculate=speculate)
+        self._conversation.start(self, self.playout.sized_for(found), speculate=speculate)
         await twilio.attach(found.output, self._conversation.playout.position)
         if len(found.stts) == 1 and (source := getattr(found.stts[0], "acoustic_source", None)):
             self._conversation.listener.judge.use(source)
@@ -177,8 +177,8 @@ class PipecatHost:
     async def _commit(self, commit: cmd.Commit) -> None:
         user, heard = self._user, self._heard
         self._tools.caller_has_floor = self._llm_idle = False
-        if commit.reason != "call_ended":
-            await self._history.catch_up(self.playout)
+        if commit.reason != "call_ended" and self._history.behind:
+            await self._history.drain(self.playout)
         promoted = await self._speculator.promote(commit.promotes)
         self._committing = f.TranscriptionFrame(
             commit.text, heard.user_id, time_now_iso8601(), heard.language, perception=heard.perception

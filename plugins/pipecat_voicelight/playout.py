@@ -28,12 +28,14 @@ from pipecat.frames.frames import (
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.transports.base_output import BaseOutputTransport
 
+from pipecat_voicelight import native
 from pipecat_voicelight.frames import PlaybackMarkFrame
 from pipecat_voicelight.history import History
+from pipecat_voicelight.layout import Layout
 from pipecat_voicelight.tools import ToolFrame, Tools
 from voicelight import audio
 from voicelight.conversation import Conversation
-from voicelight.playout import Chunk, Due, Finished, Heard, Output, Playout, Sent, Utterance
+from voicelight.playout import Chunk, Due, Finished, Heard, Output, Playout, Recall, Sent, Utterance
 
 UNCLOSED_S = 3.0  # Pipecat's own limit for speech that ends without a TTSStoppedFrame
 
@@ -72,13 +74,18 @@ class PlayoutProcessor(FrameProcessor):
         self._speeches: dict[Utterance[Frame], _Speech] = {}
         self._announced: list[AggregatedTextFrame] = []
         self._last_pts = 0
+        self._output: BaseOutputTransport | None = None
         self._unclosed: asyncio.TimerHandle | None = None
 
-    def sized_for(self, output: BaseOutputTransport | None) -> Playout[Frame]:
+    def sized_for(self, layout: Layout) -> Playout[Frame]:
         """Chunks of the transport's own rate and size pass through it without being held back."""
+        self._output = output = layout.output
         if output is None or not output.audio_chunk_size:
             return Playout(self.pipeline_worker.params.audio_out_sample_rate)
-        return Playout(output.sample_rate, chunk_s=output.audio_chunk_size / 2 / output.sample_rate)
+        # A recorder would get recalled audio twice.
+        depth_s = native.DEPTH_S if layout.plain and native.native_source(output) else 0.0
+        chunk_s = output.audio_chunk_size / 2 / output.sample_rate
+        return Playout(output.sample_rate, chunk_s=chunk_s, depth_s=depth_s)
 
     async def cleanup(self) -> None:
         await super().cleanup()
@@ -205,6 +212,8 @@ class PlayoutProcessor(FrameProcessor):
     async def play(self, output: Output[Frame]) -> None:
         match output:
             case Chunk(samples, mark, utterance):
+                if utterance is self._conversation.playout.opener:
+                    self._speeches.setdefault(utterance, _Speech(utterance, None, None))
                 speech = self._speeches[utterance]
                 pcm = audio.to_pcm(np.repeat(samples, speech.channels))
                 frame = TTSAudioRawFrame(pcm, utterance.rate, speech.channels, speech.context_id)
@@ -214,6 +223,9 @@ class PlayoutProcessor(FrameProcessor):
                     await self._push_for(
                         speech, PlaybackMarkFrame.of(mark) if asked else ClockMarkFrame(mark)
                     )
+            case Recall():
+                await self._history.drain(self)
+                self._conversation.playout.rewind(native.recall(self._output), self._conversation.now)
             case Sent(utterance):
                 speech = self._speeches[utterance]
                 await self._push_for(speech, TTSStoppedFrame(speech.context_id))

@@ -1,6 +1,6 @@
 """`VoiceLight`, which takes the place of `LLMContextAggregatorPair`."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,13 +16,18 @@ from pipecat.services.llm_service import LLMService
 from pipecat.services.tts_service import TTSService
 from pipecat.turns.user_turn_strategies import UserTurnStrategies, UserTurnStrategiesParams
 
+from pipecat_voicelight.decisions import DecisionFrame
 from pipecat_voicelight.history import History
 from pipecat_voicelight.host import PipecatHost
 from pipecat_voicelight.layout import RIGHT_LINE
 from voicelight.control.config import Config
 from voicelight.control.events import Expectation, Preset
 from voicelight.conversation import Conversation
+from voicelight.decide import Decider, Question
+from voicelight.decide.live import Decision, LiveDecider
 from voicelight.eventlog import Record
+
+DecisionHandler = Callable[[DecisionFrame], Awaitable[object]]
 
 
 class VoiceLight(LLMContextAggregatorPair):
@@ -31,6 +36,8 @@ class VoiceLight(LLMContextAggregatorPair):
     Args:
         context: The call's history.
         config: VoiceLight's options.
+        questions: Asked about every turn. The answers come as a `DecisionFrame`.
+        decider: What answers them. By default the embedded model, or `config.server`.
         llm: The LLM to speculate with, where the pipeline has several.
         tts: The TTS to speculate with, where the pipeline has several.
         user_params: As for the pair. VoiceLight brings its own VAD in place of `vad_analyzer`.
@@ -44,6 +51,8 @@ class VoiceLight(LLMContextAggregatorPair):
         context: LLMContext,
         *,
         config: Config | None = None,
+        questions: Mapping[str, Question] | None = None,
+        decider: Decider | None = None,
         llm: LLMService[Any] | None = None,
         tts: TTSService | None = None,
         user_params: LLMUserAggregatorParams | None = None,
@@ -74,6 +83,9 @@ class VoiceLight(LLMContextAggregatorPair):
             realtime_service_mode=False,
         )
         host.attach(self.user(), History(self.assistant()))
+        self._decision_handlers: list[DecisionHandler] = []
+        if questions:
+            LiveDecider(self._conversation, questions, decider, self._deliver)
 
     def playout(self) -> FrameProcessor:
         """The processor that goes between the TTS and `transport.output()`."""
@@ -82,6 +94,17 @@ class VoiceLight(LLMContextAggregatorPair):
     def subscribe(self, callback: Callable[[Record], object]) -> None:
         """Call `callback` with every event and decision of the call."""
         self._conversation.subscribe(callback)
+
+    def on_decision(self, handler: DecisionHandler) -> DecisionHandler:
+        """Decorates a coroutine that gets each turn's answers. `Config.answers_wait_s` waits for it too."""
+        self._decision_handlers.append(handler)
+        return handler
+
+    async def _deliver(self, decision: Decision) -> None:
+        frame = DecisionFrame(decision.text, decision.answers)
+        await self.user().push_frame(frame)
+        for handler in self._decision_handlers:
+            await handler(frame)
 
     def set_preset(self, preset: Preset) -> None:
         self._conversation.set_preset(preset)

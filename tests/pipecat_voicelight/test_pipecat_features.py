@@ -209,3 +209,13 @@ async def test_the_callers_audio_reaches_later_processors_whole():
         [f.audio for f in seen if isinstance(f, frames.InputAudioRawFrame)] for seen in (before, after)
     )
     assert b"".join(sent) == b"".join(received) and len(sent) > 3 * len(received)
+
+
+@virtual
+async def test_a_notice_outlives_the_applications_interruption_in_history_too():
+    async with Call(PipecatAgent) as call:
+        await call.agent.say(GREETING, interruptible=False)
+        await call.until_heard("clinic")
+        await call.agent.voice.user().broadcast_interruption()
+        await call.settle(1)
+    assert call.ear.heard() == " ".join(call.said("assistant")) == GREETING

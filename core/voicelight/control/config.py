@@ -27,6 +27,7 @@ class Config:
         reply_timeout_s: A reply that makes no progress for this long is given up.
         tool_timeout_s: A tool still running after this long is cancelled.
         max_tool_rounds: Tool rounds allowed in answer to one turn.
+        answers_wait_s: How long a reply may wait for the answers to the call's `questions`.
         smart_turn: A Smart Turn ONNX file to use in place of Pipecat's or the model hub's.
         server: The address of a `voicelight serve`. Its token is read from VOICELIGHT_TOKEN.
         event_log: A new file to write the call's events to, or a folder for one file per call.
@@ -42,6 +43,7 @@ class Config:
     reply_timeout_s: float = 20.0
     tool_timeout_s: float = 30.0
     max_tool_rounds: int = 8
+    answers_wait_s: float = 0.0
     smart_turn: Path | None = None
     server: str | None = None
     event_log: Path | str | None = None
@@ -57,6 +59,8 @@ class Config:
         for name in ("reply_timeout_s", "tool_timeout_s", "max_tool_rounds"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be positive, not {getattr(self, name)!r}")
+        if not 0 <= self.answers_wait_s < self.reply_timeout_s:
+            raise ValueError(f"answers_wait_s must be from 0 to reply_timeout_s, not {self.answers_wait_s!r}")
         if self.server is not None and not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s@?#]*)?", self.server):
             raise ValueError(
                 "server takes an address like http://host:8790; a token goes in VOICELIGHT_TOKEN"

@@ -33,6 +33,7 @@ LONGEST_TURN_S = 120.0
 BRIDGE_AFTER_S = 0.7
 TOOL_PATIENCE_S = 5.0  # a commit waits this long for a running tool, so that the LLM sees its result
 HEAD_START_S = 0.5  # with no private reply, a commit comes this much sooner, and its sound waits
+SURE_BARGE_IN = 0.9
 UNLIKELY_END = 0.05  # below this, a candidate would only be waste
 
 _Level = type[cmd.Resume] | type[cmd.Duck] | type[cmd.Pause]
@@ -100,6 +101,12 @@ class Controller:
             case ev.Evidence() if self._turn and self._turn.request:
                 if event.pause_t == self._turn.request.pause_t:
                     self._turn.evidence = event
+            case ev.BargeIn(p=p) if self._caller.speaking and self._agent.audible:
+                if p <= 1 - SURE_BARGE_IN:
+                    self._caller.bursts[-1].harmless_t = step.now
+                elif p >= SURE_BARGE_IN and self._revocable is None and not self._agent.protected:
+                    self._interrupt(step, "words")
+                    self._open_turn(step)
             case ev.CandidateLost():
                 self._candidates.lose(event.generation, step)
             case ev.PresetChanged():

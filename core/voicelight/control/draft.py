@@ -34,6 +34,7 @@ class Draft:
         self._acknowledgements = words.Acknowledgements(acknowledgements)
         self._held: list[_Held] = []
         self._early = ""  # an interim that was used as a final, whose real final may yet come
+        self._echo = ""  # the echo with which the STT's unfinished utterance begins
         self.finals: list[str] = []
         self.interim = ""
         self.only_answers = True  # nothing but a "yes" or its like to the agent's question
@@ -129,10 +130,16 @@ class Draft:
         agent, now = self._agent, step.now
         end_t = min(burst.end_t, now) if burst else now - self._caller.stt_latency_s
         own, ignored = text, ""
-        if end_t < agent.last_word_t + ECHO_DELAY_S:
+        if self._echo and burst:
+            own, ignored = words.after_echo(text, self._echo, agent.words_since(burst.start_t - 1.5))
+        elif end_t < agent.last_word_t + ECHO_DELAY_S:
             start_t = burst.start_t if burst else end_t - _longest_s(text)
             # A caller who names one of the agent's options repeats its words too, but later.
             own, ignored = words.split_echo(text, agent.words_since(start_t - ECHO_DELAY_S))
+        echoing = now - self._caller.echo_t < 2 * self._caller.stt_patience_s
+        if echoing and not (burst and (burst.speech or words.has_stop_word(own))):
+            own, ignored = "", text  # the detector heard no other speech, however the STT has written this
+        self._echo = ignored if not transcript.final and text.startswith(ignored) else ""
         if ignored and transcript.final:
             step.emit(cmd.Ignore(now, ignored, "echo"))
         background = now - self._caller.background_t < LATEST_TRANSCRIPT_S

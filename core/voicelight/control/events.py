@@ -67,6 +67,14 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True)
+class BargeIn:
+    """A decider's probability that the speech now going on over the agent claims the floor."""
+
+    t: float
+    p: float
+
+
+@dataclass(frozen=True, slots=True)
 class ReplyStarted:
     """The agent is working on something to say. Repeats as a sign of life."""
 
@@ -162,6 +170,7 @@ Event = (
     | AgentEvent
     | Transcript
     | Evidence
+    | BargeIn
     | CandidateLost
     | PresetChanged
     | Expect

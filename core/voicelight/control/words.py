@@ -93,6 +93,20 @@ class Acknowledgements:
         return tuple(re.sub(r"(.)\1+", r"\1", w) if hum.fullmatch(w) else w for w in tokens(text))
 
 
+def after_echo(text: str, echo: str, played: Sequence[str]) -> tuple[str, str]:
+    """Like `split_echo`, for a transcript whose last interim was `echo`. The STT may have revised that."""
+    written = split(text)
+    heard, known, spoken = ([tokens(word) for word in side] for side in (written, split(echo), played))
+    runs = SequenceMatcher(None, heard[: len(known) + 1], known, autojunk=False).get_matching_blocks()[:-1]
+    end = runs[-1].a + runs[-1].size if 2 * sum(run.size for run in runs) >= len(known) else 0
+    # The interim lags, so more echo may follow it. Each word that was played comes back only once.
+    unheard = [word for word in spoken if word not in known[-6:]]
+    while 0 < end < len(heard) and heard[end] in unheard:
+        del unheard[: unheard.index(heard[end]) + 1]
+        end += 1
+    return "".join(written[end:]).strip(), "".join(written[:end]).strip()
+
+
 def split_echo(text: str, played: Sequence[str]) -> tuple[str, str]:
     """Separate a transcript into the caller's words and a repetition of the words just `played`."""
     written = split(text)

@@ -75,6 +75,7 @@ class Playout(Generic[Cue]):
         self.rate = rate
         self.position = Position(rate)
         self.deadline = math.inf
+        self.opener: Utterance[Cue] | None = None
         self._size = round(rate * chunk_s)
         self._least_lead_s = self._lead_s = lead_s
         self._depth_s = depth_s
@@ -96,6 +97,16 @@ class Playout(Generic[Cue]):
         utterance: Utterance[Cue] = Utterance(self.rate, interruptible=interruptible, remembered=remembered)
         self._queue.append(utterance)
         return utterance
+
+    def open_with(self, samples: Samples, rate: int) -> bool:
+        """Put a sound with no words ahead of the reply, unless that already has audio."""
+        if any(utterance.length for utterance in self.utterances):
+            return False
+        self.opener = Utterance(self.rate, remembered=False)
+        self.opener.add_audio(samples, rate)
+        self.opener.close()
+        self._queue.appendleft(self.opener)
+        return True
 
     def add_cue(self, cue: Cue) -> None:
         self._queue.append(Due(cue))

@@ -11,7 +11,7 @@ import numpy as np
 from voicelight.audio import Resampler, Samples
 from voicelight.control import words
 from voicelight.playout.align import aligned_word_ends
-from voicelight.playout.estimate import word_ends
+from voicelight.playout.estimate import PHRASE_END_S, spoken_s, word_ends
 
 Cue = TypeVar("Cue")
 
@@ -86,8 +86,12 @@ class Utterance(Generic[Cue]):
             self._end_last_word(round(end_s * self.rate))
 
     def add_text(self, text: str, *, start_s: float | None = None) -> None:
-        """Add whole words with no times, whose audio follows, or began at `start_s`."""
+        """Add whole words with no times, whose audio follows, or began at `start_s` or after its word."""
         start = self.length if start_s is None else min(self.length, round(start_s * self.rate))
+        if start_s is not None and (last := self._last_timed):
+            usual_s = spoken_s(last.text) + 2 * PHRASE_END_S * words.ends_phrase(last.text)
+            start = min(self.length, max(start, (last.start or 0) + round(usual_s * self.rate)))
+            self._end_last_word(start)
         self._passage = self._passage or _Passage(start)
         self._passage.estimated_at = -math.inf
         added = [_Word(word, None) for word in words.split(f" {text}")]
@@ -99,7 +103,8 @@ class Utterance(Generic[Cue]):
         self._append(self._resampler.flush())
         if passage := self._passage:
             # Far too little audio means that the TTS failed part way, and the rest is never said.
-            whole = self.length - passage.start >= _SHORTEST_WORD_S * self.rate * len(passage.words)
+            loud = np.flatnonzero(np.abs(self._buffer[passage.start : self.length]) > _SILENT)
+            whole = loud.max(initial=0) >= _SHORTEST_WORD_S * self.rate * len(passage.words)
             passage.estimated_at = -math.inf
             self._estimate(complete=whole)
             self._drop([] if whole else [word for word in passage.words if word.end > self.length])
