@@ -5,8 +5,9 @@ import json
 import os
 import socket
 import sys
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from rich.console import Console
@@ -54,8 +55,7 @@ def demo(
     event_log: LogOption = None,
 ) -> None:
     """Talk to the agent in a browser."""
-    if event_log and not event_log.is_dir():
-        raise ValueError(f"--event-log needs a folder here, for one log per call, and {event_log} is not one")
+    _check_log_folder(event_log)
     with socket.create_server(("127.0.0.1", port)) as listener:
         agent = _load(stt, llm, llm_url, lora, voice, searxng, Config(preset=preset, event_log=event_log))
         import uvicorn
@@ -70,7 +70,9 @@ def demo(
 @app.command()
 def call(
     files: Annotated[list[Path], typer.Argument(help="The caller's turns, in any common audio format.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The WAV to write.")] = Path("call.wav"),
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The WAV to write. By default a new call.wav.")
+    ] = None,
     barge_in: Annotated[
         float | None, typer.Option(min=0, help="Start each later file this many seconds into the reply.")
     ] = None,
@@ -88,6 +90,7 @@ def call(
     """Call the agent with recordings, in real time. Writes a stereo WAV and prints the history."""
     if stock and event_log:
         raise ValueError("--event-log records VoiceLight's decisions, so it cannot go with --stock")
+    output = output or _unused_name()
     turns = [audio.read(file) for file in files]
     if any(output.exists() and output.samefile(file) for file in files):
         raise ValueError(f"{output} is one of the recordings; choose another --output")
@@ -111,6 +114,42 @@ def call(
         stderr.print(f"Wrote {output}: the caller on the left, the agent on the right.", markup=False)
     if outcome.errors:
         raise OSError(f"the call failed: {outcome.errors[0]}")
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def livekit(
+    context: typer.Context,
+    mode: Annotated[
+        Literal["console", "dev", "start"], typer.Argument(help="Talk in the terminal, or serve rooms.")
+    ],
+    stt: SttOption = STT,
+    llm: LlmOption = LLM,
+    llm_url: UrlOption = None,
+    lora: LoraOption = None,
+    voice: VoiceOption = VOICE,
+    searxng: SearchOption = None,
+    preset: PresetOption = "balanced",
+    event_log: LogOption = None,
+) -> None:
+    """Run the agent as a LiveKit worker. Other options go to LiveKit's command of that name."""
+    _check_log_folder(event_log)
+    has_server = os.environ.get("LIVEKIT_URL") or any(option.startswith("--url") for option in context.args)
+    if mode != "console" and not has_server:
+        raise ValueError("set LIVEKIT_URL, LIVEKIT_API_KEY and LIVEKIT_API_SECRET to those of your server")
+    agent = _load(stt, llm, llm_url, lora, voice, searxng, Config(preset=preset, event_log=event_log))
+    from voicelight_agents import worker
+
+    worker.run(agent, [mode, *context.args])
+
+
+def _check_log_folder(event_log: Path | None) -> None:
+    if event_log and not event_log.is_dir():
+        raise ValueError(f"--event-log needs a folder here, for one log per call, and {event_log} is not one")
+
+
+def _unused_name() -> Path:
+    names = (Path("call.wav" if number == 1 else f"call-{number}.wav") for number in count(1))
+    return next(name for name in names if not name.exists())
 
 
 def _line(message: dict[str, Any]) -> str:
