@@ -14,7 +14,9 @@ from pipecat.frames.frames import (
     ControlFrame,
     Frame,
     InterruptionFrame,
+    LLMFullResponseStartFrame,
     TextFrame,
+    TTSStartedFrame,
 )
 from pipecat.processors.aggregators.llm_response_universal import LLMAssistantAggregator
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
@@ -37,6 +39,7 @@ class History:
     def __init__(self, assistant: LLMAssistantAggregator) -> None:
         self.assistant = assistant
         self.bot_speaking = False
+        self._turn_was_cut = False
         self._stored = asyncio.Event()
         self._entries: deque[tuple[int, Callable[[], Awaitable[None]]]] = deque()
         assistant.add_event_handler("on_before_process_frame", self._before)
@@ -48,9 +51,15 @@ class History:
         return receipt
 
     def post_text(self, text: str) -> ReceiptFrame:
+        return self.post(partial(self._write_text, text))
+
+    async def _write_text(self, text: str) -> None:
+        if self._turn_was_cut:  # and yet this speech plays on, so the aggregator needs a new turn for it
+            await self.write(TTSStartedFrame())
+            self._turn_was_cut = False
         frame = TextFrame(text)
         frame.includes_inter_frame_spaces = True
-        return self.post(partial(self.write, frame))
+        await self.write(frame)
 
     async def write(self, frame: Frame) -> None:
         await self.assistant.process_frame(frame, FrameDirection.DOWNSTREAM)
@@ -85,4 +94,7 @@ class History:
 
     async def _after(self, _: FrameProcessor, frame: Frame) -> None:
         if isinstance(frame, InterruptionFrame):
+            self._turn_was_cut = True
             self._stored.set()
+        elif isinstance(frame, LLMFullResponseStartFrame | TTSStartedFrame):
+            self._turn_was_cut = False

@@ -69,6 +69,7 @@ class Utterance(Generic[Cue]):
         self._entries: deque[_Word | Due[Cue]] = deque()
         self._passage: _Passage | None = None
         self._last_timed: _Word | None = None
+        self._timed_until = 0  # about where the last word with a time has surely ended
         self._untrimmed: deque[_Word] = deque()
         self._limit = math.inf
         self._heard: list[str] = []
@@ -82,15 +83,16 @@ class Utterance(Generic[Cue]):
         self._end_last_word(start)
         self._last_timed = _Word(text, start)
         self._entries.append(self._last_timed)
+        usual_s = spoken_s(text) + 2 * PHRASE_END_S * words.ends_phrase(text)
+        self._timed_until = start + round(usual_s * self.rate)
         if end_s is not None:
             self._end_last_word(round(end_s * self.rate))
 
     def add_text(self, text: str, *, start_s: float | None = None) -> None:
         """Add whole words with no times, whose audio follows, or began at `start_s` or after its word."""
         start = self.length if start_s is None else min(self.length, round(start_s * self.rate))
-        if start_s is not None and (last := self._last_timed):
-            usual_s = spoken_s(last.text) + 2 * PHRASE_END_S * words.ends_phrase(last.text)
-            start = min(self.length, max(start, (last.start or 0) + round(usual_s * self.rate)))
+        if start_s is not None:
+            start = min(self.length, max(start, self._timed_until))
             self._end_last_word(start)
         self._passage = self._passage or _Passage(start)
         self._passage.estimated_at = -math.inf
