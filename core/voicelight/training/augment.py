@@ -82,10 +82,10 @@ def colour(sound: Samples, rooms: list[Samples], rng: Generator) -> Samples:
     """Another microphone's tone, and sometimes another room."""
     size = 1 << (len(sound) + SAMPLE_RATE // 4).bit_length()
     tone_db = np.interp(np.sqrt(np.linspace(0, 1, size // 2 + 1)), np.linspace(0, 1, 8), rng.normal(0, 4, 8))
-    response = (10 ** (tone_db / 20)).astype(np.float32)
+    response = (10 ** (tone_db / 20)).astype(np.complex64)
     if rooms and rng.random() < 0.25:
         room = rooms[rng.integers(len(rooms))]
-        response = response * (1 + np.fft.rfft(room / np.linalg.norm(room), size) * rng.uniform(0.1, 0.6))
+        response *= 1 + np.fft.rfft(room / np.linalg.norm(room), size) * rng.uniform(0.1, 0.6)
     return np.fft.irfft(np.fft.rfft(sound, size) * response)[: len(sound)].astype(np.float32)
 
 
@@ -126,6 +126,5 @@ def suppress_noise(samples: Samples, threshold_db: float) -> Samples:
     levels = levels_db(samples)
     held = np.maximum(levels, np.maximum(np.roll(levels, 1) - 3, np.roll(levels, 2) - 6))
     gain = 10 ** (np.minimum(held - threshold_db, 0) * 3 / 20)
-    return samples * np.interp(np.arange(len(samples)) / HOP - 0.5, np.arange(len(gain)), gain).astype(
-        np.float32
-    )
+    by_sample = np.interp(np.arange(len(samples)) / HOP - 0.5, np.arange(len(gain)), gain)
+    return np.asarray(samples * by_sample, np.float32)

@@ -28,7 +28,7 @@ class Clip(BaseModel):
 
     version: Literal[1] = 1
     file: Path
-    channel: int | None = Field(None, ge=0, le=1)
+    channel: int | None = Field(default=None, ge=0, le=1)
     split: Split
     speaker: str = ""
     text: str = ""
@@ -40,7 +40,7 @@ class Clip(BaseModel):
     agent: list[Span] = []
     overlaps: list[tuple[float, float, Literal["backchannel", "interruption"]]] = []
     synthetic: bool = False
-    corpus: str = Field("", exclude=True)
+    corpus: str = Field(default="", exclude=True)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -60,7 +60,8 @@ def teacher_states(whisper: Any, audio: Samples) -> Tensor:
             x = layer(x, None)
             states.append(x[0])
     taught = torch.stack([states[i] for i in TAUGHT_LAYERS], dim=1).float()
-    return functional.layer_norm(taught, taught.shape[-1:]).unflatten(0, (TOKENS, 2)).mean(dim=1)
+    normal = functional.layer_norm(taught, taught.shape[-1:])
+    return (normal[::2] + normal[1::2]) / 2
 
 
 def lessons(whisper: Any, clips: list[Clip], work: Path) -> tuple[list[str], NDArray[Any], NDArray[Any]]:

@@ -198,7 +198,7 @@ def _from_bench(path: Path, corpus: str) -> Iterator[Turn]:
             )
         except ValidationError as error:
             raise ValueError(f"{path}, row {number}: {first_problem(error)}") from None
-        audio = row.audio if isinstance(row.audio, dict) else {"path": row.audio}
+        audio: dict[str, Any] = row.audio if isinstance(row.audio, dict) else {"path": row.audio}
         source = (
             audio["bytes"] if isinstance(audio.get("bytes"), bytes) else path.parent / str(audio.get("path"))
         )

@@ -99,13 +99,16 @@ def find_leak(own: Samples, other: Samples) -> Leak | None:
 
 
 def without_leak(own: Samples, other: Samples, leak: Leak | None) -> Samples:
-    """Silence the moments that the other speaker's leak explains."""
+    """Silence the moments that the other speaker's leak, or the room's noise, explains."""
     if leak is None:
         return own
     expected_db = levels_db(np.roll(other, leak.lag)) + leak.gain_db
     with_tail_db = np.max([np.roll(expected_db, hops) - abs(hops) for hops in range(-1, 8)], axis=0)
-    kept = np.repeat(levels_db(own) > with_tail_db + 6, HOP)
-    return own[: len(kept)] * kept
+    own_db = levels_db(own)
+    louder = own_db > np.maximum(with_tail_db, np.percentile(own_db, 15)) + 6
+    # A word's faint start and end are kept with it.
+    kept = np.repeat(np.any([np.roll(louder, hops) for hops in range(-3, 8)], axis=0), HOP)
+    return np.asarray(own[: len(kept)] * kept)
 
 
 def label_conversation(clip: Clip) -> None:

@@ -173,7 +173,7 @@ def synthesise(
     out.mkdir(parents=True, exist_ok=True)
     for number in progress(range(count), "Speaking"):
         rng = np.random.default_rng(number)
-        dialogues, voice = corpora[number % len(corpora)], voices[rng.integers(len(voices))]
+        dialogues, voice = corpora[number % len(corpora)], voices[int(rng.integers(len(voices)))]
         dialogue = dialogues[rng.integers(len(dialogues))]
         clip = Clip(file=Path(f"{number:05}.wav"), split=dialogue["split"], synthetic=True)
         timeline, turns = Timeline(clip, rng), turns_of(dialogue)

@@ -40,7 +40,7 @@ class Tape:
         """Most on the moment that a call asks at, and as much on holds as on ends."""
         ends = self.targets[:, 0]
         weights = (
-            ~np.isnan(ends) * np.where(self.silence_s < 0.36, 1, 0.25) * np.where(self.made, MADE_WEIGHT, 1)
+            ~np.isnan(ends) * np.where(self.silence_s < 0.44, 1, 0.25) * np.where(self.made, MADE_WEIGHT, 1)
         )
         ends = np.nan_to_num(ends)
         share = np.clip(weights @ ends / max(weights.sum(), 1), 0.15, 0.85)
@@ -90,12 +90,25 @@ def _drawn(clips: list[Clip], seconds: float, rng: Generator) -> list[Clip]:
 
 def _take(clip: Clip, channel: Channel | None, rng: Generator) -> tuple[Samples, Clip, list[bool]]:
     audio = clip.audio()
+    clip = _tightened(audio, clip)
     if channel:
         audio, clip = _excerpt(audio, clip, rng)
     made = [False] * len(clip.speech)
     if not clip.agent:
         audio, clip, made = _refilled(audio, clip, rng, alter=channel is not None)
     return channel(audio, rng) if channel else audio, clip, made
+
+
+def _tightened(audio: Samples, clip: Clip) -> Clip:
+    """Silero stops up to 0.25 s after the voice does, whereas a call counts silence from the voice."""
+    levels, speech = levels_db(audio), []
+    floor_db = np.percentile(levels, 10)
+    for start, end in clip.speech:
+        own = levels[int(start / HOP_S) : int(end / HOP_S)]
+        audible = np.flatnonzero(own > max(own.max(initial=-100) - 35, floor_db + 8))
+        voice_s = start + (audible[-1] + 1) * HOP_S if len(audible) else end
+        speech.append((start, min(max(voice_s, end - 0.2), end)))
+    return clip.model_copy(update={"speech": speech})
 
 
 def _excerpt(audio: Samples, clip: Clip, rng: Generator) -> tuple[Samples, Clip]:
@@ -147,7 +160,7 @@ def _refilled(audio: Samples, clip: Clip, rng: Generator, *, alter: bool) -> tup
         made.append(short)
         refill = alter and (gap_s == 0 or rng.random() < 0.55)
         pause_s = rng.uniform(0.45, 1) if last else max(min(gap_s, 1.2), rng.uniform(0.3, 0.7) * refill)
-        real_s = min(rng.uniform(0, 0.12) if refill else pause_s, tail_s if tail_s < 0.4 else np.inf, gap_s)
+        real_s = min(rng.uniform(0.04, 0.2) if refill else pause_s, tail_s if tail_s < 0.4 else np.inf, gap_s)
         real_s = gap_s if short and not refill else max(real_s, 0)
         shift_s = len(out) / SAMPLE_RATE - from_s
         speech.append((start + shift_s, end + shift_s))
@@ -180,7 +193,7 @@ def _labels(clip: Clip, made: list[bool], frames: int, rng: Generator) -> tuple[
             # Live, the agent is still silent when it asks.
             replies = [a - 0.1 for a, b in clip.agent if b > start and ends >= 0.5]
             pause = within(
-                [(start + 0.04, min(end, start + 0.8, max(min(replies, default=end), start + 0.28)))]
+                [(start + 0.08, min(end - 0.04, start + 0.8, max(min(replies, default=end), start + 0.28)))]
             )
             heads["end"][pause] = heads["completion"][pause] = ends
             heads["continuation"][pause] = 1 - ends

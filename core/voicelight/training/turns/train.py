@@ -69,7 +69,7 @@ def at_pauses(network: Network, tape: Tape) -> tuple[np.ndarray, np.ndarray]:
         )
         heads, *state = network.logits(features.float(), speaking, *state)
         logits.append(heads[0, :, 0].numpy())
-    asked = (tape.silence_s > 0.12) & (tape.silence_s <= 0.2) & ~tape.made
+    asked = (tape.silence_s > 0.16) & (tape.silence_s <= 0.24) & ~tape.made
     return np.concatenate(logits)[asked], tape.targets[asked, 0] > 0.5
 
 
