@@ -24,11 +24,9 @@ async def bot(arguments: RunnerArguments) -> None:
     params = TransportParams(audio_in_enabled=True, audio_out_enabled=True)
     transport = await create_transport(arguments, {"webrtc": lambda: params})
     key = os.environ["OPENAI_API_KEY"]
-    stt, llm, tts = (
-        OpenAISTTService(api_key=key),
-        OpenAILLMService(api_key=key),
-        OpenAITTSService(api_key=key),
-    )
+    stt = OpenAISTTService(api_key=key)
+    llm = OpenAILLMService(api_key=key)
+    tts = OpenAITTSService(api_key=key)
     context = LLMContext([{"role": "developer", "content": "You are on a call. Answer briefly."}])
 
     voice = VoiceLight(context)  # 1: in place of LLMContextAggregatorPair(context)

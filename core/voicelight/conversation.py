@@ -3,19 +3,16 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Generic, Protocol
 
-from voicelight import audio, telemetry
+from voicelight import audio
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.control.config import Config, check_choice
 from voicelight.control.controller import Controller
-from voicelight.eventlog import EventLog, Record
 from voicelight.evidence.listener import Listener
-from voicelight.latency import Stopwatch
+from voicelight.journal import Journal, Subscriber
 from voicelight.playout import Chunk, Heard, Output, Playout
 from voicelight.playout.player import DUCKED
 from voicelight.playout.utterance import Cue
@@ -63,8 +60,7 @@ class Conversation(Generic[Cue]):
     def __init__(self, config: Config | None = None) -> None:
         self.config = config or Config()
         self.companion: Companion | None = None
-        self._subscribers: list[Callable[[Record], object]] = [telemetry.report]
-        self._stopwatch = Stopwatch()
+        self._journal = Journal(self.fail)
         self._controller: Controller | None = None
         self._hints: list[ev.Event] = []
         self._actions: asyncio.Queue[Action | str] = asyncio.Queue()
@@ -73,16 +69,13 @@ class Conversation(Generic[Cue]):
         self._interruptions = 0
         self._tasks: list[asyncio.Task[None]] = []
         self._timer: asyncio.TimerHandle | None = None
-        self._log: EventLog | None = None
         self._reported: set[str] = set()
         self._started_t: float | None = None
         self._generating = self._replying = self._cutting = self._revoking = False
         self._alive_t = -math.inf
 
     def start(self, host: Host[Cue], playout: Playout[Cue], *, speculate: bool = False) -> None:
-        if path := self.config.event_log:
-            self._log = EventLog(Path(path), self.config, speculate=speculate)
-            self.subscribe(self._log.write)
+        self._journal.open(self.config, speculate=speculate)
         self.playout, self._host = playout, host
         self._loop = asyncio.get_running_loop()
         self._started_t = self._loop.time()
@@ -114,10 +107,7 @@ class Conversation(Generic[Cue]):
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        if self._log:
-            self._subscribers.remove(self._log.write)
-            self._log.close()
-            self._log = None
+        self._journal.close()
 
     @property
     def now(self) -> float:
@@ -125,9 +115,9 @@ class Conversation(Generic[Cue]):
 
     # The application
 
-    def subscribe(self, callback: Callable[[Record], object]) -> None:
-        """Call `callback` with every event, command and cut. It runs on the loop: keep it quick."""
-        self._subscribers.append(callback)
+    def subscribe(self, callback: Subscriber) -> None:
+        """Call `callback` with every record. It runs on the loop: keep it quick, or make it async."""
+        self._journal.subscribers.append(callback)
 
     def set_preset(self, preset: ev.Preset) -> None:
         check_choice("preset", preset, ev.Preset)
@@ -147,12 +137,9 @@ class Conversation(Generic[Cue]):
                     raise ValueError(f"a sample rate of {rate} Hz is outside 8 to 192 kHz")
                 samples = audio.from_pcm(pcm, channels)
                 self.listener.hear(samples, rate)
-                if self._log:
-                    self._log.write_audio(samples, rate)
+                self._journal.hear(samples, rate)
             except ValueError as error:
                 self.fail(f"skipping malformed audio frames: {error}", once="audio")
-            except OSError as error:
-                self.fail(f"cannot save the caller's audio: {error}", once="log_audio")
 
     def transcript(self, text: str, *, final: bool, language: str | None = None) -> None:
         if not self._controller:
@@ -181,7 +168,7 @@ class Conversation(Generic[Cue]):
         self._wake.set()
         utterances = self.playout.utterances
         if utterances:
-            self._stopwatch.reply_grew(self.now, has_audio=utterances[0].length > 0)
+            self._journal.stopwatch.reply_grew(self.now, has_audio=utterances[0].length > 0)
         if self._generating or any(utterance.interruptible for utterance in utterances):
             self._show_life()
 
@@ -203,7 +190,7 @@ class Conversation(Generic[Cue]):
         for word in heard:
             self.tell(ev.WordHeard(now, word.text.strip()))
         if cut:
-            self._publish(cut)
+            self._journal.publish(cut)
         if self._replying and not self._cutting and not self.playout.playing:
             self.tell(ev.ReplyEnded(now))
         self._replying = self.playout.playing
@@ -233,9 +220,7 @@ class Conversation(Generic[Cue]):
         if (deadline := controller.deadline) < math.inf:
             self._timer = self._loop.call_later(deadline - self.now, self._tick, deadline)
         for item in (event, *commands):
-            self._publish(item)
-            if latency := self._stopwatch.see(item):
-                self._publish(latency)
+            self._journal.publish(item)
 
     def _tick(self, deadline: float) -> None:
         self.tell(ev.Tick(max(self.now, deadline)))
@@ -262,13 +247,6 @@ class Conversation(Generic[Cue]):
                 self.fail(f"the STT returned nothing for {seconds:.1f} s of speech", once="stt")
         self._wake.set()
         self._actions.put_nowait(command)
-
-    def _publish(self, item: Record) -> None:
-        for callback in self._subscribers:
-            try:
-                callback(item)
-            except Exception as error:
-                self.fail(f"a subscriber raised {error!r}", once=repr(callback))
 
     def fail(self, message: str, *, once: str | None = None) -> None:
         """Report a problem that the call survives: only the first of those that share a `once`."""
@@ -329,10 +307,8 @@ class Conversation(Generic[Cue]):
         if isinstance(output, Heard):
             self.tell(ev.WordHeard(self.now, output.text.strip()))
         elif isinstance(output, Chunk):
-            rate = self.playout.rate
-            self.listener.played(
-                output.samples, rate, self.playout.position.dry_t - len(output.samples) / rate
-            )
+            rate, ends_t = self.playout.rate, self.playout.position.dry_t
+            self.listener.played(output.samples, rate, ends_t - len(output.samples) / rate)
             if self._replying and self.playout.silent_t > self.now:
                 self._show_life()
         await self._host.play(output)

@@ -60,9 +60,11 @@ def record(item: Record) -> dict[str, Any]:
 class EventLog:
     """Writes one call's log. It never overwrites a file."""
 
-    def __init__(self, path: Path, config: Config, *, speculate: bool) -> None:
-        if path.is_dir():
+    def __init__(self, place: Path | str, config: Config, *, speculate: bool) -> None:
+        path = Path(place)
+        if path.is_dir() or str(place).endswith("/"):
             path /= f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}.jsonl"
+        path.parent.mkdir(parents=True, exist_ok=True)
         self._log_words = config.log_words
         self._wav: wave.Wave_write | None = None
         self._resampler = audio.Resampler()

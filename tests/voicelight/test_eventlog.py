@@ -109,3 +109,22 @@ def test_a_damaged_log_replays_or_is_refused_by_name(tmp_path_factory, data):
         assert "damaged.jsonl" in str(error) or "without words" in str(error)
     else:
         assert [command.t for command in commands] == sorted(command.t for command in commands)
+
+
+def test_subscribers_may_be_async_and_may_fail():
+    seen = []
+
+    async def note(record):
+        seen.append(record)
+
+    async def script():
+        call = Call(CoreAgent, Setup(greeting="Welcome."))
+        call.agent.conversation.subscribe(lambda _: 1 / 0)
+        call.agent.conversation.subscribe(note)
+        async with call:
+            await call.settle(1)
+        return call
+
+    call = run(script())
+    assert seen == [record for _, record in call.events] and call.said("assistant") == ["Welcome."]
+    assert ["ZeroDivisionError" in error for error in call.errors] == [True]
