@@ -1,63 +1,80 @@
-"""Keeps the agent's own voice from the voice detector.
+"""Tells which of the microphone's audio is only the agent's own voice coming back.
 
-Nothing is subtracted. Once the microphone is found to repeat what was played, each 16 ms that the
-echo alone can explain is replaced by the room's own quiet. All other audio passes untouched and on time.
+Nothing is subtracted or delayed: each 16 ms that the echo alone explains is flagged, and the voice
+detector takes it for silence. On a line found to have no echo, the gate only keeps its tapes.
 """
 
 import math
 from collections import deque
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from voicelight.audio import SAMPLE_RATE, Samples
-from voicelight.evidence import echo_path as path
-from voicelight.evidence.echo_path import Tape
+from voicelight.evidence.echo_path import LAGS, LIKELY_LAGS, EchoPath, Tape
 from voicelight.evidence.onset import HOP, HOP_S
 
-HEADROOM = 10 ** (7 / 10)  # echo may be this much louder than expected
-CALLERS_SHARE = 0.3  # of a hop's power, left over once echo and noise are allowed for
-HANGOVER_HOPS = 10
+AUDIBLE, LOUD = 1e-6, 1e-4  # the power of the agent's voice
+LONGEST_JITTER_S = 0.5
 
-# Until the first reply has had time to come back, a faint sound may be its echo.
-FIRST_ECHO_S, FIRST_ECHO_GAIN, FIRST_ECHO_HOPS = 0.9, 10 ** (-19 / 10), 25
+FIRST_GAIN = 0.005  # at each likely delay, until the line has shown otherwise
+FIRST_WORD_HOPS = 12  # a delay is not ruled out before this much of the agent's voice has tried it
 
-MATCH_HOPS = round(path.MATCH_S / HOP_S)
-REMEMBERED_HOPS = len(path.DECAY) + MATCH_HOPS - 1
-RINGS_FOR_S = len(path.DECAY) * HOP_S
+# A bin may have HEADROOM times its expected power. What goes beyond that is the excess, in nats a bin.
+HEADROOM = 10.0
+CLEAR_EXCESS, FAINT_EXCESS = 0.05, 0.02
+GOES_ON_HOPS = 8  # for this long after the caller was heard, a faint excess is theirs too
+
+FAIR_FIT = 1.3  # a hop that the path fits this well is a sign of echo
+# A sound that lasts may be an echo that has begun or changed. It is, if a new path fits it.
+REFIT_HOPS, REFIT_EVERY, REFIT_ROUNDS, GOOD_FIT = 24, 12, 6, 0.75
 
 
 class EchoGate:
-    """`played` may be called from one thread while `push` runs on another."""
+    """`played` may be called on one thread while `push` runs on another."""
 
     def __init__(self) -> None:
-        self.delay_s: float | None = None
-        """How late the agent's voice comes back, if it does."""
-        self._sent: deque[tuple[Samples, int, float]] = deque(maxlen=500)
-        self._played, self._heard = Tape(SAMPLE_RATE), Tape(SAMPLE_RATE)
+        self.masked = 0
+        """How many of the flagged hops were louder than the room's noise."""
+        self._sent: deque[tuple[Samples, int, float]] = deque(maxlen=128)
+        self._played, self._heard = Tape(), Tape()
         self._first_t, self._last_t = math.inf, -math.inf  # of the agent's sound
         self._offsets: deque[float] = deque(maxlen=15)
         self._offset_s = math.inf  # call time minus audio time
-        self._rest = np.zeros(0, np.float32)
-        self._hops = self._open = self._doubted = 0
-        self._searched_t = -math.inf
-        self._levels: deque[tuple[float, Samples]] = deque(maxlen=round(4 / HOP_S))
-        self._quiet: list[Samples] = []
-        self._gains: deque[Samples] = deque(maxlen=12)
-        self._gain = self._noise = self._recent = np.zeros(0, np.float32)
+        self._path: EchoPath | None = None
+        self._recent, self._recent_t = np.zeros(0, np.float32), -math.inf  # the spectra played until then
+        self._samples = self._hops = 0
+        self._age = self._sounded = 0  # hops since the agent's first loud one, and of the caller's sound
+        self._caller_hop = -GOES_ON_HOPS
+        self._fitted, self._unechoed = 0, 0.0  # hops that speak for an echo, and against one
 
     def played(self, samples: Samples, rate: int, at_t: float) -> None:
+        """Note audio that starts to play at `at_t`, in place of any that was due from then on."""
         self._sent.append((samples, rate, at_t))
 
-    def push(self, samples: Samples, arrived_t: float, *, sounding: bool) -> Samples:
-        """Take 16 kHz audio and return its whole hops. `sounding` says that the detector hears a voice."""
+    def push(self, samples: Samples, arrived_t: float, *, sounding: bool) -> list[bool]:
+        """Take 16 kHz audio, and say of each hop that it completes whether it is only echo.
+
+        `sounding` says that the detector hears the caller, who must not be learnt as echo.
+        """
         self._record_played()
-        audio = np.nan_to_num(np.concatenate([self._rest, samples])).clip(-1, 1)
-        self._follow_clock(arrived_t - self._hops * HOP_S - len(audio) / SAMPLE_RATE)
-        whole = len(audio) // HOP * HOP
-        self._rest = audio[whole:]
-        return np.concatenate(
-            [audio[:0], *(self._step(hop, sounding) for hop in audio[:whole].reshape(-1, HOP))]
-        )
+        self._follow_clock(arrived_t - (self._samples + len(samples)) / SAMPLE_RATE)
+        flags = []
+        for start in range(0, len(samples), SAMPLE_RATE):  # a backlog may not fit on the tape
+            piece = samples[start : start + SAMPLE_RATE]
+            self._heard.write(piece, self._samples / SAMPLE_RATE)
+            self._samples += len(piece)
+            flags += [self._step(sounding) for _ in range(self._hops, self._samples // HOP)]
+        return flags
+
+    @property
+    def idle(self) -> bool:
+        """The agent has talked for longer than an echo takes to come back, and none has."""
+        return self._unechoed > LIKELY_LAGS + min(self._fitted, LAGS)
+
+    @property
+    def _now(self) -> float:
+        return self._hops * HOP_S + self._offset_s
 
     def _record_played(self) -> None:
         while self._sent:
@@ -65,79 +82,81 @@ class EchoGate:
             if rate != self._played.rate:
                 self._played = Tape(rate)
             self._played.write(samples, at_t)
-            if samples.max(initial=0) > 0.01:
+            if samples @ samples > AUDIBLE * len(samples):
                 self._first_t, self._last_t = min(self._first_t, at_t), at_t + len(samples) / rate
 
     def _follow_clock(self, offset_s: float) -> None:
         """Jitter only makes audio late, so the earliest arrivals date it. A gap in it moves them all."""
+        if offset_s > self._offset_s + LONGEST_JITTER_S:
+            self._offsets.clear()
         self._offsets.append(offset_s)
-        if abs(min(self._offsets) - self._offset_s) > 2 * HOP_S:
-            self._offset_s = min(self._offsets)
+        if abs((earliest_s := min(self._offsets)) - self._offset_s) > HOP_S:
+            self._offset_s = earliest_s
 
-    def _step(self, hop: Samples, sounding: bool) -> Samples:
+    def _step(self, sounding: bool) -> bool:
         self._hops += 1
-        now = self._hops * HOP_S + self._offset_s
-        self._heard.write(hop, now - HOP_S)
-        self._levels.append((float(hop @ hop), hop))
-        if not self._first_t < now < self._last_t + path.LATEST_S + RINGS_FOR_S:
-            return hop
-        doubtful = self.delay_s is None and not sounding and self._may_be_first_echo(now)
-        every_s = 0.04 if doubtful else 0.1 if sounding else 1.0 if self.delay_s is None else 0.25
-        if self.delay_s is not None:
-            self._recent = np.concatenate([self._recent[1:], self._played_spectra(1, now, self.delay_s)])
-        if now > self._searched_t + every_s and now < self._last_t + (self.delay_s or path.LATEST_S):
-            self._search(now)
-        if self.delay_s is None:
-            echo = doubtful
+        if not self._first_t < self._now < self._last_t + LAGS * HOP_S:
+            self._sounded = 0
+            return False
+        self._sounded = self._sounded + 1 if sounding else 0
+        if self._sounded and self._sounded % REFIT_EVERY == 0:
+            self._refit()
+        if self.idle:
+            return False
+        path = self._path = self._path or EchoPath(self._noise(), FIRST_GAIN)
+        heard, played = self._heard.spectra(1, self._hops * HOP_S), self._recently_played()
+        echo = path.echo(played)
+        goes_on = self._hops - self._caller_hop < GOES_ON_HOPS
+        if _excess(heard, echo + path.noise) > (FAINT_EXCESS if goes_on else CLEAR_EXCESS):
+            self._caller_hop = self._hops
+        explained = self._caller_hop < self._hops and bool(echo.sum() > path.noise.sum())
+        quiet = _excess(heard, path.noise) < FAINT_EXCESS
+        self.masked += explained and not quiet
+        if not sounding:
+            self._learn(path, heard, played, explained=explained, quiet=quiet)
+        return explained
+
+    def _recently_played(self) -> Samples:
+        if abs(self._now - self._recent_t - HOP_S) < 1e-6:
+            self._recent = np.concatenate([self._recent[1:], self._played.spectra(1, self._now)])
         else:
-            expected = self._gain * (path.DECAY @ self._recent[-len(path.DECAY) :])
-            echo = expected.sum() > 0.1 * self._noise.sum() and self._explains(expected, now)
-        # A word has weak sounds in it too, but a stray hop earns no more than itself.
-        self._open = max(0, self._open - 1) if echo else min(HANGOVER_HOPS, self._open + 1)
-        return self._quiet[self._hops % len(self._quiet)] if echo and not self._open else hop
+            self._recent = self._played.spectra(LAGS, self._now)
+        self._recent_t = self._now
+        return self._recent
 
-    def _may_be_first_echo(self, now: float) -> bool:
-        if now > self._first_t + FIRST_ECHO_S or self._doubted >= FIRST_ECHO_HOPS:
-            return False
-        if not self._quiet:
-            self._measure_quiet()
-        self._open = 0
-        if self._explains(0 * self._noise, now):
-            return False
-        loudest = self._played.spectra(round((now - self._first_t) / HOP_S) + 2, now).max(axis=0)
-        doubtful = self._explains(FIRST_ECHO_GAIN * loudest, now)
-        self._doubted += doubtful
-        return doubtful
+    def _learn(
+        self, path: EchoPath, heard: Samples, played: Samples, *, explained: bool, quiet: bool
+    ) -> None:
+        loud = bool(played[-1].sum() > LOUD)
+        if explained and not quiet and path.misfit(heard, played[None]) < FAIR_FIT:
+            self._fitted += 1
+            self._unechoed = max(0, self._unechoed - 3)
+        elif loud:
+            # A path takes a second or two to fit an echo, so other sound counts for less than silence.
+            self._unechoed += 1 if quiet else 0.2
+        path.learn(heard, played[None])
+        self._age += loud or self._age > 0
+        path.reopen(self._age - FIRST_WORD_HOPS)
 
-    def _explains(self, expected: Samples, now: float) -> bool:
-        heard = self._heard.spectra(1, now)[0]
-        left = np.maximum(heard - HEADROOM * (expected + self._noise), 0)
-        return bool(left.sum() <= CALLERS_SHARE * heard.sum())
+    def _refit(self) -> None:
+        spectra = self._played.spectra(LAGS + REFIT_HOPS - 1, self._now)
+        played = sliding_window_view(spectra, LAGS, axis=0).transpose(0, 2, 1)
+        heard = self._heard.spectra(REFIT_HOPS, self._hops * HOP_S)
+        source = played[:, -LIKELY_LAGS:].sum()
+        if 4 * source <= LIKELY_LAGS * heard.sum():  # an echo is not much louder than its source
+            return
+        path = EchoPath(self._noise(), heard.sum() / source)
+        for _ in range(REFIT_ROUNDS):
+            path.learn(heard, played, again=True)
+        if path.misfit(heard, played) < GOOD_FIT:
+            self._path, self._unechoed = path, 0
+            self._fitted += REFIT_HOPS
 
-    def _played_spectra(self, hops: int, now: float, delay_s: float) -> Samples:
-        return self._played.spectra(hops, now - delay_s + path.WOBBLE_HOPS * HOP_S)
+    def _noise(self) -> Samples:
+        """The quietest fifth of the last two seconds."""
+        heard = self._heard.spectra(min(self._hops, 125), self._hops * HOP_S)
+        return np.asarray(heard[heard.sum(axis=1).argsort()[: len(heard) // 5 + 1]].mean(axis=0))
 
-    def _search(self, now: float) -> None:
-        self._searched_t = now
-        delay_s, sureness = path.find_delay(self._heard, self._played, now)
-        if sureness > path.SURE:
-            if self.delay_s is None or abs(delay_s - self.delay_s) > HOP_S:
-                self.delay_s = delay_s
-                self._recent = self._played_spectra(REMEMBERED_HOPS, now, delay_s)
-            self._measure_quiet()
-            heard = np.maximum(self._heard.spectra(MATCH_HOPS, now) - self._noise, 0)
-            self._gains.append(path.fit_gain(heard, path.reverberate(self._recent)))
-            # The caller's voice can only raise a measurement, so the lower ones are believed.
-            self._gain = np.sort(self._gains, axis=0)[len(self._gains) // 3]
-        elif self._gains and self._open < HANGOVER_HOPS:
-            self._gains.popleft()
-            if not self._gains:
-                self.delay_s = None
 
-    def _measure_quiet(self) -> None:
-        by_level = sorted(self._levels, key=lambda entry: entry[0])
-        self._quiet = [hop for _, hop in by_level[: max(2, len(by_level) // 8)]]
-        tape = Tape(SAMPLE_RATE)
-        tape.write(np.concatenate(self._quiet), 0)
-        count = len(self._quiet)
-        self._noise = tape.spectra(max(1, count - 1), count * HOP_S).mean(axis=0)
+def _excess(heard: Samples, expected: Samples) -> float:
+    return float(np.log(np.maximum(heard / (HEADROOM * expected), 1)).sum()) / heard.size

@@ -16,6 +16,7 @@ from voicelight.control import events as ev
 from voicelight.control.commands import Score
 from voicelight.control.config import Config
 from voicelight.evidence import judge
+from voicelight.evidence.echo import EchoGate
 from voicelight.evidence.voice import VoiceDetector
 
 logger = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 LONGEST_BACKLOG_S = 30.0
 AUDIO_IDLE_S = 0.5  # with no audio for this long, the caller is taken to be silent
 WORDING_PATIENCE_S = 0.05
+ECHO_EVERY_HOPS = 6
 
 # Apart from each other and from the loop's own pool, so that a slow model never delays an onset.
 _AUDIO_THREAD = ThreadPoolExecutor(2, "voicelight-audio")
@@ -49,6 +51,7 @@ class Listener:
         self.agent_speaking = False
         self._clock, self._report, self._fail = clock, report, fail
         self._detector = VoiceDetector()
+        self._echo = EchoGate()
         self._resampler = Resampler()
         self._audio: deque[Samples] = deque()
         self._backlog = 0
@@ -74,6 +77,7 @@ class Listener:
 
     def played(self, samples: Samples, rate: int, at_t: float) -> None:
         """Note audio that starts to play to the caller at `at_t`."""
+        self._echo.played(samples, rate, at_t)
 
     def read(self, text: str, *, final: bool, over: str | None) -> None:
         """Pass on a transcript. `over` is what the agent was saying, if the words overlap it."""
@@ -104,7 +108,7 @@ class Listener:
             self._audio.clear()
             self._backlog = 0
             try:
-                events = await loop.run_in_executor(_AUDIO_THREAD, self._push, samples)
+                events = await loop.run_in_executor(_AUDIO_THREAD, self._push, samples, arrived_t)
             except Exception as error:
                 if not self._broken:
                     self._fail(f"voice detection failed, so turns follow transcripts alone: {error!r}")
@@ -112,17 +116,21 @@ class Listener:
                 self._broken = True
             now = self._clock()
             for event in events:
-                if isinstance(event, ev.BackgroundSpeech):
-                    self._report(ev.BackgroundSpeech(now))
+                if isinstance(event, ev.BackgroundSpeech | ev.EchoHeard):
+                    self._report(replace(event, t=now))
                     continue
                 self._sounding = not isinstance(event, ev.SoundStopped)
                 age_s = (self._audio_s - event.t) + (now - arrived_t)
                 self._report(replace(event, t=now, ago_s=event.ago_s + age_s))
 
-    def _push(self, samples: Samples) -> list[ev.VoiceEvent]:
+    def _push(self, samples: Samples, arrived_t: float) -> list[ev.VoiceEvent]:
         self._audio_s += len(samples) / SAMPLE_RATE
         self.judge.hear(samples, agent_speaking=self.agent_speaking)
-        return self._detector.push(samples)
+        before = self._echo.masked // ECHO_EVERY_HOPS
+        events = self._detector.push(samples, self._echo.push(samples, arrived_t, sounding=self._sounding))
+        if self._echo.masked // ECHO_EVERY_HOPS > before:
+            events.append(ev.EchoHeard(self._audio_s))
+        return events
 
     async def _read(self) -> None:
         loop = asyncio.get_running_loop()
