@@ -31,7 +31,7 @@ def trials(job: Job, system: System) -> Iterator[Trial]:
     yield partial(_load, system, clips, job.size)
 
 
-def _memory_mb() -> float:
+def memory_mb() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
@@ -55,7 +55,7 @@ async def _start_blocking_s(system: System) -> float:
 
 
 async def _load(system: System, clips: list[Clip], size: int) -> dict:
-    memory = _memory_mb()
+    memory = memory_mb()
     calls = [await system.call().__aenter__() for _ in range(size)]
     await asyncio.sleep(1)
     system.lag_s[:] = [call.caller.lag_s for call in calls]
@@ -74,7 +74,7 @@ async def _load(system: System, clips: list[Clip], size: int) -> dict:
     cpu, wall = time.process_time(), time.monotonic()
     turns = [row for rows in await asyncio.gather(*map(talk, range(size))) for row in rows]
     cpu = (time.process_time() - cpu) / (time.monotonic() - wall)
-    memory = (_memory_mb() - memory) / size
+    memory = (memory_mb() - memory) / size
     await asyncio.gather(*(call.__aexit__() for call in calls))
     return {
         "Calls": size,

@@ -81,6 +81,13 @@ class Call:
     def record(self, event: Any) -> None:
         self.events.append((self.now(), event))
 
+    def forget(self) -> None:
+        """Drop the rig's own records, which would hide the agent's memory in a long call."""
+        caller, llm, tts = self.caller, self.llm, self.tts
+        for records in (caller.parts, caller.lag_s, llm.requests, tts.requests, tts.ready, tts.sentences):
+            records.clear()
+        self.events, self.client_messages, self.ear = [], [], Ear(self.now, tts.sentences)
+
     def seen(self, kind: type) -> list:
         return [event for _, event in self.events if isinstance(event, kind)]
 
