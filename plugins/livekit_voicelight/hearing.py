@@ -86,7 +86,7 @@ class Hearing:
             async for event in events:
                 self._see(event)
 
-    async def _read_stream(self, service: stt.STT, frames: aio.Chan[rtc.AudioFrame]) -> None:
+    async def _read_stream(self, service: stt.STT[Any], frames: aio.Chan[rtc.AudioFrame]) -> None:
         """LiveKit's own node keeps its stream to itself, and a stream may need a flush or offer evidence."""
         async with AsyncExitStack() as stack:
             options = self._session.conn_options.stt_conn_options

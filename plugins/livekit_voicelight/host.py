@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
@@ -182,7 +183,8 @@ class LiveKitHost:
                 self._changed()
             case cmd.Abandon():
                 if self._yield_floor():
-                    session.generate_reply()
+                    with suppress(RuntimeError):  # LiveKit takes no speech while it hands off or closes
+                        session.generate_reply()
             case cmd.Interrupt():
                 await self._interrupt(action)
             case cmd.TakeBack():
@@ -197,7 +199,8 @@ class LiveKitHost:
             case cmd.Withdraw():
                 self._turns.withdraw()
             case cmd.Bridge() if session.output.audio and session.output.audio_enabled:
-                session.say(action.text, add_to_chat_ctx=False, allow_interruptions=True)
+                with suppress(RuntimeError):
+                    session.say(action.text, add_to_chat_ctx=False, allow_interruptions=True)
 
     def _yield_floor(self) -> bool:
         """Returns whether a tool's result still needs its reply."""

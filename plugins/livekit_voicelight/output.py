@@ -141,7 +141,11 @@ class Stage(io.AudioOutput):
         if segment and self._is_live(segment):
             self._position = conversation.playout.position.heard(conversation.now)
             segment.before_cut(self._position)
+        opening = conversation.playout.opener in conversation.playout.utterances
         heard, _ = conversation.cut()
+        if opening and self._speaker:
+            self._position = 0
+            self._speaker.clear()
         if segment and not self._is_live(segment):
             for word in heard:
                 self._heard(segment, word)
@@ -150,20 +154,28 @@ class Stage(io.AudioOutput):
 
     async def play(self, output: Output[None]) -> None:
         segment, speaker, conversation = self._segment, self._speaker, self._conversation
-        if segment is None:
-            return
-        assert speaker
         playout = conversation.playout
+        if speaker is None:
+            return
+        match output:
+            case Chunk(samples, utterance=playout.opener):
+                await speaker.write(samples, playout.rate)
+            case Finished(playout.opener):
+                pass
+            case Recall():
+                playout.rewind(await speaker.recall(), conversation.now)
+            case Sent():
+                speaker.flush()
+            case _ if segment:
+                await self._play(output, segment, speaker)
+
+    async def _play(self, output: Output[None], segment: Segment, speaker: Speaker) -> None:
         match output:
             case Chunk(samples):
                 self._follow(segment)
-                await speaker.write(samples, playout.rate)
-            case Recall():
-                playout.rewind(await speaker.recall(), conversation.now)
+                await speaker.write(samples, segment.utterance.rate)
             case Heard():
                 self._heard(segment, output)
-            case Sent():
-                speaker.flush()
             case Finished(utterance):
                 self._position = utterance.end
                 await speaker.sink.wait_for_playout()

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
@@ -20,11 +20,14 @@ from livekit.agents import (
 from livekit.agents.utils import is_given
 from livekit.agents.voice.events import EventTypes
 
+from livekit_voicelight.decisions import DecisionEvent
 from livekit_voicelight.edges import SpeechEdges
 from livekit_voicelight.host import LiveKitHost, check_agent
 from voicelight.control.config import Config
 from voicelight.control.events import Expectation, Preset
 from voicelight.conversation import Conversation
+from voicelight.decide import Decider, Question
+from voicelight.decide.live import Decision, LiveDecider
 from voicelight.eventlog import Record
 from voicelight.evidence.listener import load
 
@@ -53,11 +56,20 @@ class VoiceLightSession(AgentSession[Userdata]):
 
     Args:
         config: VoiceLight's options.
+        questions: Asked about every turn. The answers come as a "decision" event.
+        decider: What answers them. By default the embedded model, or `config.server`.
         **options: As for `AgentSession`, but for those of turn handling. VoiceLight brings its own
             VAD in place of `vad`.
     """
 
-    def __init__(self, *, config: Config | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        *,
+        config: Config | None = None,
+        questions: Mapping[str, Question] | None = None,
+        decider: Decider | None = None,
+        **options: Any,
+    ) -> None:
         if competing := sorted(_TURN_OPTIONS & options.keys()):
             raise ValueError(
                 f"VoiceLight decides when turns start and stop, so remove {' and '.join(competing)}. "
@@ -81,8 +93,11 @@ class VoiceLightSession(AgentSession[Userdata]):
             "aec_warmup_duration": None,
             "max_tool_steps": self._conversation.config.max_tool_rounds - 1,
         }
-        super().__init__(**defaults | options | {"vad": edges, "turn_handling": turn_handling})
+        options = {**defaults, **options, "vad": edges, "turn_handling": turn_handling}
+        super().__init__(**options)
         self._host = LiveKitHost(self, self._conversation, edges, self._announce)
+        if questions:
+            LiveDecider(self._conversation, questions, decider, self._deliver)
 
     def subscribe(self, callback: Callable[[Record], object]) -> None:
         """Call `callback` with every event and decision of the call."""
@@ -95,7 +110,7 @@ class VoiceLightSession(AgentSession[Userdata]):
         """Say what the caller's next turn should be: "digits", "yes_no" or free "speech"."""
         self._conversation.expect(expectation)
 
-    async def start(self, agent: Agent, **options: Any) -> Any:  # type: ignore[override]
+    async def start(self, agent: Agent, **options: Any) -> Any:
         if self._ended:
             raise RuntimeError("a VoiceLightSession serves one call; make a new one")
         check_agent(self, agent)
@@ -123,7 +138,9 @@ class VoiceLightSession(AgentSession[Userdata]):
             await self._ended
 
     def on(
-        self, event: EventTypes | Literal["voicelight"], callback: Callable[..., Any] | None = None
+        self,
+        event: EventTypes | Literal["voicelight", "decision"],
+        callback: Callable[..., Any] | None = None,
     ) -> Callable[..., Any]:
         """As for `AgentSession`. "voicelight" gives a `VoiceLightEvent` for each decision."""
         return super().on(event, callback)  # type: ignore[arg-type]
@@ -136,6 +153,9 @@ class VoiceLightSession(AgentSession[Userdata]):
         self._host.seen(arg)
         if isinstance(arg, CloseEvent):
             self._ended = asyncio.create_task(self._host.aclose())
+
+    async def _deliver(self, decision: Decision) -> None:
+        self._announce(DecisionEvent(text=decision.text, answers=decision.answers))
 
     def _announce(self, event: Any) -> None:
         super().emit(event.type, event)

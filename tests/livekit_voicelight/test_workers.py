@@ -1,4 +1,4 @@
-"""Real time and real parts: a room's native audio, a job process, the console, and a server if there is one."""
+"""Real time and real parts: a room's native audio, a job process, the console and a server."""
 
 import asyncio
 import json
@@ -12,9 +12,12 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from livekit import api, rtc
 from livekit.agents import AgentServer
 from livekit.protocol.agent_pb.agent_session import AgentSessionMessage
@@ -22,7 +25,6 @@ from livekit.protocol.agent_pb.agent_session import AgentSessionMessage
 from benchmarks.rig import Call, Setup, speech
 from tests.livekit_voicelight.calls import ANSWER, STATEMENT
 from tests.livekit_voicelight.room import RoomAgent
-from tests.voicelight_agents.conftest import server  # noqa: F401
 from voicelight.audio import from_pcm, resample, to_pcm
 from voicelight.control import commands as cmd
 
@@ -33,7 +35,7 @@ PATIENCE_S = 120
 
 
 async def test_a_rooms_native_output_waits_for_a_listener_and_loses_nothing_in_a_pause():
-    async with Call(RoomAgent, Setup(greeting=STATEMENT, config={"reply_timeout_s": 5})) as call:
+    async with Call(RoomAgent, Setup(greeting=STATEMENT)) as call:
         await call.until(lambda: call.tts.ready)
         assert not call.events
         call.agent.room.join()
@@ -87,10 +89,30 @@ async def running(*command, **environment):
         await process.wait()
 
 
+@pytest.fixture
+async def llm():
+    """An OpenAI-compatible API that calls the calculator, and then answers."""
+
+    async def complete(request: web.Request) -> web.Response:
+        served.chats.append(messages := (await request.json())["messages"])
+        function = {"name": "calculate", "arguments": '{"expression": "6*7"}'}
+        choice = {
+            "delta": {"tool_calls": [{"index": 0, "id": "1", "function": function}]},
+            "finish_reason": "tool_calls",
+        }
+        if messages[-1]["role"] == "tool":
+            choice = {"delta": {"content": "It is forty two."}, "finish_reason": "stop"}
+        chunk = json.dumps({"id": "1", "choices": [choice]})
+        return web.Response(text=f"data: {chunk}\n\ndata: [DONE]\n\n", content_type="text/event-stream")
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", complete)
+    async with TestServer(app) as server:
+        served = SimpleNamespace(url=f"http://127.0.0.1:{server.port}", chats=[])
+        yield served
+
+
 def local_worker(llm, command, *options):
-    llm.answer = lambda messages: (
-        "It is forty two." if messages[-1]["role"] == "tool" else ("calculate", {"expression": "6*7"})
-    )
     script = str(HERE / "local_worker.py")
     return running(sys.executable, "-m", "livekit.agents", command, script, *options, LLM_URL=f"{llm.url}/v1")
 
@@ -108,20 +130,20 @@ async def ask_over_the_greeting(llm, send, heard: list) -> None:
         while answered_at is None or not loud(heard[answered_at:]):
             frame, question = np.split(question, [size if loud(heard) else 0])
             await send(to_pcm(np.pad(frame, (0, size - len(frame)))))
-            if answered_at is None and llm.requests and llm.requests[-1]["messages"][-1]["role"] == "tool":
+            if answered_at is None and llm.chats and llm.chats[-1][-1]["role"] == "tool":
                 answered_at = len(heard)
             due += size / WIRE_RATE
             await asyncio.sleep(due - asyncio.get_running_loop().time())
-    messages = llm.requests[-1]["messages"]
-    assert "times" in [m["content"] for m in messages if m["role"] == "user"][-1].replace("x", "times")
+    messages = llm.chats[-1]
+    assert "times" in [m["content"] for m in messages if m["role"] == "user"][-1]
     assert json.loads(messages[-1]["content"]) == {"result": "42"}
 
 
-async def test_the_local_agent_answers_in_console_mode(server):  # noqa: F811
+async def test_the_local_agent_answers_in_console_mode(llm):
     connected, heard = asyncio.Future(), []
     console = await asyncio.start_server(lambda *ends: connected.set_result(ends), "127.0.0.1", 0)
     address = f"127.0.0.1:{console.sockets[0].getsockname()[1]}"
-    async with console, local_worker(server, "console", "--connect-addr", address):
+    async with console, local_worker(llm, "console", "--connect-addr", address):
         reader, writer = await asyncio.wait_for(connected, PATIENCE_S)
 
         def post(**fields) -> None:
@@ -142,13 +164,13 @@ async def test_the_local_agent_answers_in_console_mode(server):  # noqa: F811
             post(audio_input={"data": pcm, **shape})
 
         listening = asyncio.create_task(listen())
-        await ask_over_the_greeting(server, send, heard)
+        await ask_over_the_greeting(llm, send, heard)
         listening.cancel()
         writer.close()
 
 
 @pytest.mark.skipif(not shutil.which("livekit-server"), reason="livekit-server is not on the PATH")
-async def test_a_dev_worker_joins_a_room_and_answers_a_client(server):  # noqa: F811
+async def test_a_dev_worker_joins_a_room_and_answers_a_client(llm):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url, key, secret = f"ws://127.0.0.1:{port}", "devkey", "secret"  # those of `livekit-server --dev`
@@ -163,7 +185,7 @@ async def test_a_dev_worker_joins_a_room_and_answers_a_client(server):  # noqa: 
         async for event in rtc.AudioStream(await track):
             heard.append(from_pcm(event.frame.data.tobytes()))
 
-    async with running(*sfu, "--config-body", f"port: {port}"), local_worker(server, "start", *options):
+    async with running(*sfu, "--config-body", f"port: {port}"), local_worker(llm, "start", *options):
         # A room that opens before the worker has registered gets no agent, so ask for one until it comes.
         async with asyncio.timeout(PATIENCE_S), api.LiveKitAPI(url, key, secret) as client:
             await asyncio.sleep(3)
@@ -181,6 +203,6 @@ async def test_a_dev_worker_joins_a_room_and_answers_a_client(server):  # noqa: 
             await microphone.capture_frame(rtc.AudioFrame(pcm, WIRE_RATE, 1, len(pcm) // 2))
 
         listening = asyncio.create_task(listen())
-        await ask_over_the_greeting(server, send, heard)
+        await ask_over_the_greeting(llm, send, heard)
         listening.cancel()
         await room.disconnect()
