@@ -36,7 +36,7 @@ from voicelight.audio import SAMPLE_RATE, Samples, from_pcm, read, to_pcm
 from voicelight.evidence.listener import Listener
 
 REPLIES = (*STATEMENTS, "No problem. Is there anything else?", "Sorry, what was the name?", "Thank you.")
-Guard = StrEnum("Guard", ["gate", "webrtc", "none"])
+Guard = StrEnum("Guard", ["gate", "webrtc"])
 
 
 def trials(corpus: Path, system: System, split: str, size: int, echo: Room) -> Iterator[Trial]:
@@ -132,6 +132,7 @@ class _WebRTCListener(Listener):
             self._fed += 1
             self._canceller.process_reverse_stream(self._frame(to_pcm(far), RATE, 1, len(far)))
             frame = self._frame(bytearray(to_pcm(near)), rate, 1, len(near))
+            self._canceller.set_stream_delay_ms(0)  # it finds the delay for itself
             self._canceller.process_stream(frame)
             super().hear(from_pcm(bytes(frame.data)), rate)
 
@@ -150,11 +151,11 @@ def main(
 ) -> None:
     if guard is Guard.webrtc:
         patch("voicelight.conversation.Listener", _WebRTCListener).start()
-    elif guard is Guard.none:
-        patch.object(Listener, "played").start()
+    # A canceller could clean the STT's audio too, so it is granted that no echo is ever transcribed.
+    echo = Room(0, db, transcribed=guard is not Guard.webrtc, misheard=misheard)
     reports = {}
     for name in systems:
-        calls = list(trials(corpus, System(name), split, size, Room(0, db, misheard=misheard)))
+        calls = list(trials(corpus, System(name), split, size, echo))
         reports[name] = report([run(call()) for call in track(calls, name, console=Console(stderr=True))])
     if as_json:
         print(json.dumps(reports))

@@ -1,4 +1,4 @@
-"""A carrier that speaks Twilio's Media Streams protocol, between the rig's caller and a Pipecat agent."""
+"""A carrier that speaks Twilio's Media Streams protocol, between the rig's caller and an agent."""
 
 import asyncio
 import audioop
@@ -14,7 +14,8 @@ from starlette.websockets import WebSocket
 
 from benchmarks.rig.call import Call
 from benchmarks.rig.caller import FRAME_S
-from benchmarks.rig.pipecat_agent import PipecatAgent, StockPipecatAgent
+from benchmarks.rig.livekit_agent import LiveKitAgent
+from benchmarks.rig.pipecat_agent import PipecatAgent
 from benchmarks.rig.voices import RATE
 from voicelight.audio import Resampler, Samples, from_pcm, to_pcm
 
@@ -108,7 +109,7 @@ class Carrier:
                 await call.sleep_until(call.ear.busy_until - 0.002)
 
 
-class _OnThePhone:
+class PhoneAgent(PipecatAgent):
     """Pipecat's own WebSocket transport and serializer, on a socket in memory. The call must be at 8 kHz."""
 
     def __init__(self, call: Call, line: Line, **params) -> None:
@@ -148,9 +149,15 @@ class _OnThePhone:
             self.carrier.from_agent.send(json.loads(message["text"]))
 
 
-class PhoneAgent(_OnThePhone, PipecatAgent):
-    pass
+class SipAgent(LiveKitAgent):
+    """A LiveKit room has no marks. It takes audio once the phone's participant has subscribed."""
 
+    def __init__(self, call: Call, line: Line) -> None:
+        super().__init__(call)
+        self._line = line
 
-class StockPhoneAgent(_OnThePhone, StockPipecatAgent):
-    pass
+    async def open_speaker(self):
+        speaker, loop = await super().open_speaker(), asyncio.get_running_loop()
+        speaker._subscribed_fut = loop.create_future()
+        loop.call_later(self._line.up_after_s, speaker._subscribed_fut.set_result, None)
+        return speaker

@@ -29,6 +29,7 @@ class Room:
     db: float = -20  # of the echo, against the agent's voice
     response: Samples = field(default_factory=made_up_response)  # at 16 kHz
     from_s: float = 0.0  # when the loudspeaker is turned on
+    transcribed: bool = True
     misheard: float = 0.0  # the share of the echo's words that the STT gets wrong
 
     def around(self, call: Call) -> Call:
@@ -72,7 +73,11 @@ class _CallerInRoom(Caller):
         if not played.any():
             return
         self._playing.append((at, np.fft.irfft(np.fft.rfft(played, self._size) * self._filter)))
-        for moment in self._call.ear.moments(start - 2 * FRAME_S, end):
+        if self._room.transcribed:
+            self._note_echo(start - 2 * FRAME_S, end)
+
+    def _note_echo(self, start: float, end: float) -> None:
+        for moment in self._call.ear.moments(start, end):
             for word in moment.sentence.words:
                 key = id(moment.sentence), word
                 if word.start <= moment.position < word.end and key not in self._echoed:

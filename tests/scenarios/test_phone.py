@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from benchmarks.rig import LLM, Call, speech
-from benchmarks.rig.carrier import Line, PhoneAgent
+from benchmarks.rig.carrier import Line, PhoneAgent, SipAgent
 
 STATEMENT = "Your parcel left our warehouse on Monday and should reach you this week."
 NOTICE = "This call may be recorded for training."
@@ -14,6 +14,8 @@ ANSWER = LLM().default
 
 
 def phone(dial, line: Line, params=(), **options) -> Call:
+    if dial.framework == "livekit" and line.up_after_s:
+        return dial(agent=partial(SipAgent, line=line), rate=8000, **options)
     if dial.framework != "pipecat":
         pytest.skip("only Pipecat is given a carrier's own stream")
     return dial(agent=partial(PhoneAgent, line=line, **dict(params)), rate=8000, **options)

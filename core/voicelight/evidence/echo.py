@@ -26,6 +26,7 @@ CLEAR_EXCESS, FAINT_EXCESS = 0.05, 0.02
 GOES_ON_HOPS = 8  # for this long after the caller was heard, a faint excess is theirs too
 
 FAIR_FIT = 1.3  # a hop that the path fits this well is a sign of echo
+SIGNS_OF_ECHO = 3  # with fewer, nothing is flagged while the caller is heard
 # A sound that lasts may be an echo that has begun or changed. It is, if a new path fits it.
 REFIT_HOPS, REFIT_EVERY, REFIT_ROUNDS, GOOD_FIT = 24, 12, 6, 0.75
 
@@ -101,7 +102,7 @@ class EchoGate:
         self._sounded = self._sounded + 1 if sounding else 0
         if self._sounded and self._sounded % REFIT_EVERY == 0:
             self._refit()
-        if self.idle:
+        if self.idle or (sounding and self._fitted < SIGNS_OF_ECHO):
             return False
         path = self._path = self._path or EchoPath(self._noise(), FIRST_GAIN)
         heard, played = self._heard.spectra(1, self._hops * HOP_S), self._recently_played()

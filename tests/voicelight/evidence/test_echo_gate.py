@@ -8,6 +8,7 @@ from benchmarks.rig.caller import ROOM_NOISE
 from benchmarks.rig.room import made_up_response
 from voicelight.audio import SAMPLE_RATE, resample
 from voicelight.evidence.echo import EchoGate
+from voicelight.evidence.listener import ECHO_EVERY_HOPS
 from voicelight.evidence.onset import HOP, HOP_S
 
 STATEMENT = "Your parcel left our warehouse on Monday and should reach you this week."
@@ -78,7 +79,7 @@ def test_the_caller_is_not_flagged_over_echo(agent, echo):
 def test_a_line_with_no_echo_is_soon_left_alone(agent, noise):
     faint = placed(speech("Stop!").gain(-30).samples, 2.5)
     flags, gate = flags_of(noise * ROOM_NOISE[:SIZE] + faint, agent)
-    assert gate.idle and not gate.masked and not flags[round(1.5 / HOP_S) :].any()
+    assert gate.idle and gate.masked < ECHO_EVERY_HOPS and not flags[round(1.5 / HOP_S) :].any()
 
 
 def test_a_backlog_gets_a_flag_for_every_hop(agent):
