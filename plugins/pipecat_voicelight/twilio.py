@@ -52,7 +52,7 @@ class MarkingSerializer(FrameSerializer):
         self._pending: dict[str, PlaybackMarkFrame] = {}
         self._to_line, self._from_line = Resampler(LINE_RATE), Resampler(input_rate)
 
-    async def setup(self, setup: FrameProcessorSetup) -> None:
+    async def setup(self, setup: FrameProcessorSetup) -> None:  # type: ignore[override]
         await self._stock.setup(replace(setup, audio_in_sample_rate=LINE_RATE))
         clear = await self._stock.serialize(InterruptionFrame())
         self._stream_sid = json.loads(clear or "{}").get("streamSid")

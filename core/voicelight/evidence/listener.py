@@ -62,9 +62,16 @@ class Listener:
         self._request: Score | None = None
         self._stt_ended_t: float | None = None
         self._has_request = asyncio.Event()
+        self._remote: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        if config.server:
+            from voicelight.evidence.remote import Link  # needs the serve extra
+
+            link = Link(config, self.judge.failures)
+            self.judge.acoustic = link.serve(self.judge.acoustic)
+            self._remote.append(link.run)
 
     def lanes(self) -> list[Coroutine[Any, Any, None]]:
-        return [self._detect(), self._read(), self._score()]
+        return [self._detect(), self._read(), self._score(), *(run() for run in self._remote)]
 
     def hear(self, samples: Samples, rate: int) -> None:
         self._audio.append(self._resampler.push(samples, rate))
