@@ -4,9 +4,6 @@ Pauses inside a turn have a Pareto tail: the share that outlasts s seconds is (s
 Waiting w seconds costs p * w in delay and c * (1 - p) * (w / 0.2) ** -1.42 in cut-offs, where p
 is the probability that the turn is over. The sum is least at w = k * ((1 - p) / p) ** (1 / 2.42).
 A preset chooses k, and a caller who pauses for long stretches it.
-
-The caller hears the reply, not the commit, and until then a commit can be taken back. So where the
-reply is not prepared in advance, the commit comes sooner by the time that a quick one takes.
 """
 
 from dataclasses import dataclass
@@ -18,7 +15,6 @@ TAIL = 1.42
 SHORTEST_HOLD_S = 0.2
 # A caller's pace is an average over about this many pauses, and starts at everyone's.
 PACE_MEMORY = 8
-QUICK_REPLY_S = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,20 +35,19 @@ CURVES: dict[Preset, Curve] = {
 class WaitPolicy:
     """One caller's waits."""
 
-    def __init__(self, preset: Preset = "balanced", *, speculate: bool = True) -> None:
+    def __init__(self, preset: Preset = "balanced") -> None:
         self.preset = preset
-        self._head_start_s = 0.0 if speculate else QUICK_REPLY_S
         # The mean of log(pause / 0.2), which for a Pareto tail is one over its exponent.
         self._log_hold = 1 / TAIL
 
     def wait_s(self, p_end: float | None) -> float:
-        """Seconds of silence, from the true end of speech, after which the turn is over."""
+        """Seconds of silence, from the true end of speech, after which the reply may be heard."""
         curve = CURVES[self.preset]
         pace = min(max(self._log_hold * TAIL, 0.85), 1.5)
         if p_end is None:
             return pace * curve.timer_s
         wait_s = pace * curve.even_s * float(((1 - p_end) / max(p_end, 1e-6)) ** (1 / (1 + TAIL)))
-        return max(min(wait_s, curve.most_s) - self._head_start_s, curve.least_s)
+        return max(min(wait_s, curve.most_s), curve.least_s)
 
     def observe_hold(self, pause_s: float) -> None:
         """The caller paused this long, and went on."""
