@@ -15,6 +15,8 @@ from tokenizers import Tokenizer, decoders, models
 from benchmarks.rig import speech
 from voicelight.audio import to_pcm
 from voicelight.speech.kyutai_server import Server
+from voicelight.training.turns.export import export_adapter
+from voicelight.training.turns.network import Network
 
 PIECES = ["<unk>", "▁red", "▁green", "▁blue", "▁gold", "ish", "er", "▁pink", "<blank>"]
 WIDTH, LAYERS, BINS = 16, 8, 16
@@ -72,6 +74,13 @@ def write_nemotron(folder, seed=0):
     return folder
 
 
+def write_adapter(path, nemotron):
+    """An untrained adapter of the real class, as the trainer would save one for this encoder."""
+    torch.manual_seed(0)
+    export_adapter(Network(4, WIDTH), nemotron.identity, path)
+    return path
+
+
 class ToneEngine:
     """In place of moshi: says each word as a tone and, like Kyutai, holds two back until the text ends."""
 
@@ -104,7 +113,9 @@ async def kyutai_server(slots=2, token=None):
 
         async def until_free():
             async with aiohttp.ClientSession() as session, asyncio.timeout(10):
-                while await (await session.get(server.make_url("/healthz"))).json() != {"free": slots}:
+                while True:
+                    if await (await session.get(server.make_url("/healthz"))).json() == {"free": slots}:
+                        return
                     await asyncio.sleep(0.01)
 
         yield SimpleNamespace(url=f"ws://127.0.0.1:{server.port}", engine=engine, until_free=until_free)

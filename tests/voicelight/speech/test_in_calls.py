@@ -11,10 +11,10 @@ from livekit_voicelight.kyutai import KyutaiTTS
 from livekit_voicelight.nemotron import NemotronSTT
 from pipecat_voicelight.kyutai import KyutaiTTSService
 from pipecat_voicelight.nemotron import NemotronSTTService
-from tests.voicelight.speech.stand_ins import WORD_S, kyutai_server, write_nemotron
+from tests.voicelight.speech.stand_ins import WORD_S, kyutai_server, write_adapter, write_nemotron
 from voicelight.audio import to_pcm
 from voicelight.control import events as ev
-from voicelight.speech.nemotron import Nemotron
+from voicelight.speech.nemotron import Nemotron, transcriber
 
 
 @pytest.fixture(params=["pipecat", "livekit"])
@@ -95,10 +95,18 @@ async def test_a_dead_server_is_reported_and_nothing_is_stored_as_said(dial):
     assert "cannot be reached" in call.errors[0] and not call.said("assistant")
 
 
-async def test_the_recognisers_words_become_the_turn(dial, folder):
-    async with dial(nemotron=Nemotron(folder), rate=8_000) as call:
+async def test_one_pass_gives_the_turns_words_and_its_evidence(dial, folder, tmp_path, monkeypatch):
+    nemotron = Nemotron(folder, adapter=write_adapter(tmp_path / "adapter.onnx", Nemotron(folder)))
+    scores, encoded = [], []
+    read, encode = nemotron.adapter.read, nemotron.encode
+    nemotron.adapter.read = lambda *inputs: scores.append(read(*inputs)) or scores[-1]
+    nemotron.encode = lambda samples, state: encoded.append(state) or encode(samples, state)
+    monkeypatch.setattr(transcriber, "EVIDENCE_PATIENCE_S", 10)
+    async with dial(nemotron=nemotron, rate=8_000) as call:
         await call.caller.play(speech(0.2, "Move it to Friday."))
-        await call.until(lambda: stored(call, "user"))
+        await call.until(lambda: stored(call, "user") and call.seen(ev.Evidence))
+    assert call.seen(ev.Evidence)[-1].sources["adapter"] in [rows[0].p_end for rows, _ in scores]
+    assert len(set(map(id, encoded))) == 1
     transcripts = call.seen(ev.Transcript)
     assert not transcripts[0].final and not call.errors
     assert " ".join(call.said("user")) == " ".join(t.text for t in transcripts if t.final)

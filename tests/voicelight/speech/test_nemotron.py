@@ -1,15 +1,20 @@
 """Streaming against what Transformers makes of the whole clip, on a tiny random model of the real class."""
 
 import asyncio
+import json
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 from transformers import AutoModelForRNNT, AutoProcessor, GPT2Config
+from typer.testing import CliRunner
 
 from benchmarks.rig import speech
-from tests.voicelight.speech.stand_ins import write_nemotron
+from tests.voicelight.speech.stand_ins import write_adapter, write_nemotron
 from voicelight.audio import resample
+from voicelight.cli import app
+from voicelight.evidence.adapter import Stream
 from voicelight.speech.nemotron import Nemotron, Transcriber, Transcript, model, segments
 from voicelight.speech.nemotron.model import Hypothesis
 
@@ -109,6 +114,51 @@ async def test_words_become_final_when_the_audio_stops_arriving(nemotron):
     transcriber.hear(resample(speech("Hello there").samples, 16_000, 8_000), 8_000)
     async with asyncio.timeout(30):
         assert await anext(heard async for heard in transcriber.transcripts() if heard.final)
+
+
+async def test_the_adapter_scores_from_the_recognisers_pass_as_from_its_own(folder, nemotron, tmp_path):
+    shared = Nemotron(folder, adapter=write_adapter(tmp_path / "adapter.onnx", nemotron))
+    transcriber, alone = Transcriber(shared), Stream(shared.adapter, background=False)
+    taps, reading, scores = transcriber.acoustic_source, asyncio.create_task(finals(transcriber)), []
+    for index, chunk in enumerate(clip("Hello, is that the clinic?").reshape(-1, 2560)[:10]):
+        for source in (taps, alone):
+            source.hear(chunk, agent_speaking=index < 5)
+        scores.append(alone.p_end())
+        transcriber.hear(chunk, 16_000)
+        await asyncio.to_thread(taps.caught_up.wait, 30)
+        assert taps.p_end() == pytest.approx(scores[-1], abs=1e-5)
+    reading.cancel()
+    assert np.ptp(scores) > 1e-3
+    taps.hear(np.zeros(16_000, np.float32), agent_speaking=False)  # as when the STT is muted
+    with pytest.raises(TimeoutError, match="not being given the audio"):
+        taps.p_end()
+
+
+def test_an_adapter_for_another_encoder_is_refused(folder, nemotron, tmp_path):
+    assert Transcriber(nemotron).acoustic_source is None
+    with pytest.raises(ValueError, match=r"trained on .* look-ahead 1, not on .* look-ahead 0"):
+        Nemotron(folder, adapter=write_adapter(tmp_path / "adapter.onnx", nemotron), lookahead=0)
+
+
+def test_the_command_line_trains_an_adapter_that_the_model_accepts(folder, tmp_path):
+    (corpus := tmp_path / "corpus").mkdir()
+    turn = speech(0.3, "I would like", 0.6, "a table for four.", 2.0)
+    soundfile.write(corpus / "turn.wav", turn.samples, 16_000)
+    row = {"file": "turn.wav", "split": "train", "speech": [[part.start, part.end] for part in turn.parts]}
+    (corpus / "clips.jsonl").write_text(json.dumps(row))
+    options = [
+        "--encoder",
+        f"nemotron:{folder}",
+        "--hours",
+        "0.005",
+        "--steps",
+        "2",
+        "-o",
+        str(tmp_path / "run"),
+    ]
+    result = CliRunner().invoke(app, ["train", "adapter", str(corpus), *options], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    assert Transcriber(Nemotron(folder, adapter=tmp_path / "run" / "adapter.onnx")).acoustic_source
 
 
 def test_an_endless_backlog_is_refused(nemotron):

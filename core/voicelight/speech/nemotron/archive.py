@@ -28,7 +28,7 @@ class ArchiveNetwork:
     def __init__(self, path: Path, lookahead: int, device: str) -> None:
         try:
             config, tensors = _read(path)
-            parts = torch.nn.ModuleDict({name: _build(name, config[name]) for name in _PARTS})
+            parts: Any = torch.nn.ModuleDict({name: _build(name, config[name]) for name in _PARTS})
             # A hybrid checkpoint also holds a CTC head, which is not needed.
             parts.load_state_dict({name: tensors[name] for name in parts.state_dict()})
             _check_streams(config)
@@ -36,7 +36,7 @@ class ArchiveNetwork:
             raise ValueError(f"{path} is not a NeMo streaming RNN-T checkpoint: {error!r}") from error
         except pickle.UnpicklingError as error:
             raise ValueError(f"{path} holds more than tensors, and was not loaded") from error
-        self._parts: Any = parts.eval().to(device)
+        self._parts = parts.eval().to(device)
         self._device = device
         self.encoder = encoder = self._parts.encoder
         contexts = {right: [left, right] for left, right in encoder.att_context_size_all}
