@@ -34,15 +34,18 @@ def fusion(
         Path, typer.Argument(exists=True, dir_okay=False, help="Turns, transcribed pause by pause.")
     ],
     output: Output = Path("fusion.json"),
+    split: Annotated[str, typer.Option(help="Turns that none of the sources was trained on.")] = "dev",
 ) -> None:
     """Fit the weight of each source of end-of-turn evidence."""
     from voicelight.training.fusion import fit, pauses
 
     _writable(output)
-    fit(pauses(turns, audio, "train")).save(output)
+    fit(pauses(turns, audio, split)).save(output)
 
 
 def _writable(output: Path) -> Path:
     """Fails before the long work, and not after it."""
+    if output.exists():
+        raise FileExistsError(f"{output} exists: remove it, or name another file with --output")
     output.parent.mkdir(parents=True, exist_ok=True)
     return output

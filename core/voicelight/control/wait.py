@@ -26,9 +26,9 @@ class Curve:
 
 
 CURVES: dict[Preset, Curve] = {
-    "eager": Curve(even_s=0.6, least_s=0.2, most_s=2.0, timer_s=0.7),
-    "balanced": Curve(even_s=0.8, least_s=0.2, most_s=2.5, timer_s=1.0),
-    "patient": Curve(even_s=1.2, least_s=0.4, most_s=3.5, timer_s=1.5),
+    "eager": Curve(even_s=0.65, least_s=0.2, most_s=1.8, timer_s=0.7),
+    "balanced": Curve(even_s=1.0, least_s=0.2, most_s=2.2, timer_s=1.0),
+    "patient": Curve(even_s=1.5, least_s=0.4, most_s=3.5, timer_s=1.5),
 }
 
 

@@ -1,4 +1,4 @@
-"""Numbers, spellings, addresses and emails in progress.
+"""Numbers, spellings, addresses and emails in progress, or about to begin.
 
 No corpus of dialogue has enough of them to learn from, and their formats are known, so these are rules.
 Each gives the probability that the turn is over.
@@ -17,9 +17,17 @@ _LEADS_ON = {"dash", "hyphen", "slash", "underscore", "dot", "double", "triple",
 _DOMAINS = {"com", "org", "net", "edu", "gov", "io", "uk", "ca", "au", "de", "fr", "in", "us", "ai"}
 _STREETS = {"street", "road", "avenue", "lane", "drive", "boulevard", "court", "way", "place", "terrace"}
 _UNITS = {"apartment", "apt", "suite", "unit", "flat"}
+_NOT_AN_EMAIL = {"yes", "no", "not", "don't", "sorry", "wrong", "fine", "same", "please"}
+# "Yes, of course" agrees to give an answer, which is still to come.
+_AGREES = re.compile(r"(?:(?:yes|yeah|yep|sure|okay|alright|of course|certainly|oh|hi|hello|there|well) ?)+")
+_LOOKS_IT_UP = re.compile(
+    r"\b(?:(?:1|(?:just|give me|wait|on) a) (?:second|sec|moment|minute)|(?:hold|hang) on|bear with me|"
+    r"let me (?:just )?(?:see|check|look|think|find|get|grab)(?: (?:it|that|here))?)(?: please)?$"
+)
 _INTRODUCES: dict[Asked, str] = {
     "email": r"\be ?mail(?: address)?(?: is|'s| would be)\b",
-    "phone": r"\b(?:(?:phone|mobile|cell|my)(?: number)?(?: is|'s)|(?:call|reach|text) me (?:back )?(?:at|on))\b",
+    "phone": r"\b(?:(?:phone|mobile|cell|my)(?: number)?(?: is|'s)|"
+    r"(?:call|reach|text) me (?:back )?(?:at|on))\b",
     "card": r"\bcard number(?: is|'s)\b",
     "zip": r"\bzip(?: code)?(?: is|'s)\b",
     "digits": r"\b(?:number|code|id|reference)(?: is|'s)\b",
@@ -28,11 +36,15 @@ _INTRODUCES: dict[Asked, str] = {
 
 
 def p_end(tokens: list[str], asked: Asked, request: str) -> float | None:
-    """None unless the words end in dictation. `request` is the agent's question."""
+    """None where no rule applies. `request` is the agent's question."""
     if tokens[-1] == FILLER:
         return None
     tokens = [token for token in tokens if token != FILLER]
     text = " ".join(tokens)
+    if _LOOKS_IT_UP.search(text):
+        return UNFINISHED
+    if asked not in ("unknown", "nothing", "yes_no", "detail") and _AGREES.fullmatch(text):
+        return DOUBTFUL
     # What the caller says that they are giving counts for more than what was asked.
     offers = [(m.end(), kind) for kind, words in _INTRODUCES.items() for m in re.finditer(words, text)]
     if offers:
@@ -52,6 +64,8 @@ def p_end(tokens: list[str], asked: Asked, request: str) -> float | None:
         len(t) == 1 and t.isalpha() for t in tokens[-4:-2]
     ):
         return DOUBTFUL if "as in" in text[-25:] or asked == "spelling" else None
+    if code == ["1"] and len(tokens) > 1 and tokens[-2] not in ("is", "it's", "that's"):
+        return None  # "I don't have one"
     if code and code[-1].isdigit():
         return _number(tokens, code, asked, request)
     return _spelling(tokens, code, asked) if code else None
@@ -104,7 +118,7 @@ def _email(tokens: list[str], code: list[str]) -> float | None:
         return UNFINISHED
     if "dot" in tokens[-4:] and "at" not in tokens and not _DOMAINS.intersection(tokens):
         return UNFINISHED
-    if "at" in tokens[-3:] or (len(tokens) < 4 and not {"no", "yes", "don't", "sorry"}.intersection(tokens)):
+    if "at" in tokens[-3:] or (len(tokens) < 4 and _NOT_AN_EMAIL.isdisjoint(tokens)):
         return DOUBTFUL
     return None
 

@@ -1,49 +1,53 @@
 """One calibrated probability from whichever sources answered.
 
-Each source adds to the log odds in proportion to how far its own lie from their usual value, so a
-missing source adds nothing. `voicelight train fusion` fits the weights on real turns.
+Sources overlap in what they know, so a source counts for more when another is missing. There is
+therefore one logistic regression for each set of sources. `voicelight train fusion` fits them.
 """
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
 from voicelight.evidence.runtime import WEIGHTS, logistic, logit
 
 FUSION_WEIGHTS = WEIGHTS / "fusion.json"
+BIAS = "bias"
 # No source is believed beyond 99 to 1.
 MARGIN = 0.01
 # Set by judgement, since no corpus records an STT's own end-of-turn signal: about 5 to 1.
 STT_WEIGHT = 0.35
-# "I'd like to, um" is unfinished however final it sounds, and whatever the STT writes after it.
-PLAINLY_UNFINISHED, AT_MOST = 0.02, 0.04
+# "I'd like to, um" is unfinished however final it sounds, so the other sources can at most triple the
+# probability that the words give. Nor can they overturn the tenth digit of a phone number.
+MOST_OVER_WORDS, LEAST = 3, 0.03
+PLAINLY_FINISHED, THEN_AT_LEAST = 0.95, 0.6
 
 
-@dataclass(frozen=True)
 class Fusion:
-    prior: float  # Log odds that a pause ends the turn.
-    weights: Mapping[str, float]
-    usual: Mapping[str, float]  # Each source's mean log odds.
+    """Each of `regressions` maps `BIAS` and the names of some sources to their weights on the log odds."""
+
+    def __init__(self, regressions: Iterable[Mapping[str, float]]) -> None:
+        self._regressions = sorted(regressions, key=len, reverse=True)
 
     def __call__(self, sources: Mapping[str, float]) -> float:
-        weights = {"stt": STT_WEIGHT, **self.weights}
-        shifts = (
-            weights.get(name, 0) * (logit(p, MARGIN) - self.usual.get(name, 0)) for name, p in sources.items()
-        )
-        p_end = logistic(self.prior + sum(shifts))
-        return min(p_end, AT_MOST) if sources.get("wording", 1) < PLAINLY_UNFINISHED else p_end
+        odds = {BIAS: 1.0} | {name: logit(p, MARGIN) for name, p in sources.items()}
+        weights = next(weights for weights in self._regressions if weights.keys() <= odds.keys())
+        p_end = logistic(sum(w * odds.get(name, 0) for name, w in {"stt": STT_WEIGHT, **weights}.items()))
+        if (words := sources.get("wording")) is None:
+            return p_end
+        if words > PLAINLY_FINISHED:
+            return max(p_end, THEN_AT_LEAST)
+        return min(p_end, max(MOST_OVER_WORDS * words, LEAST))
 
     def save(self, path: Path) -> None:
-        path.write_text(json.dumps({"version": 1, **vars(self)}, indent=2) + "\n")
+        path.write_text(json.dumps({"version": 2, "regressions": self._regressions}, indent=2) + "\n")
 
     @classmethod
     def read(cls, path: Path) -> "Fusion":
         fields = json.loads(path.read_text("utf-8-sig"))
-        if fields.pop("version", None) != 1:
-            raise ValueError(f"{path} is not in version 1 of its format: fit it again")
-        return cls(**fields)
+        if fields.get("version") != 2:
+            raise ValueError(f"{path} is not in version 2 of its format: fit it again")
+        return cls(fields["regressions"])
 
 
 @cache

@@ -92,7 +92,10 @@ class Judge:
         self, name: str, call: Callable[..., float | None], *args: object, **kwargs: object
     ) -> float | None:
         try:
-            return call(*args, **kwargs)
+            answer = call(*args, **kwargs)
+            if answer is not None and not 0 <= answer <= 1:
+                raise ValueError(f"{answer} is not a probability")
+            return answer
         except Exception as error:
             self.failures[name] += 1
             if self.failures[name] == 1:

@@ -44,15 +44,18 @@ _REQUESTS: dict[Asked, str] = {
     "zip": r"\bzip\b",
     "card": r"\bcard number|number on (?:the|your) (?:\w+ )?card",
     "phone": r"\b(?:(?:tele)?phone|mobile|cell|contact|call-?back|best|good) number|"
-    r"\bnumber\b.*\b(?:reach|call|text|contact)|\byour (?:(?:tele)?phone|mobile|cell|number)\W*(?:please\W*)?$",
+    r"\bnumber\b.*\b(?:reach|call|text|contact)|"
+    r"\byour (?:(?:tele)?phone|mobile|cell|number)\W*(?:please\W*)?$",
     "digits": r"\b(?:number|digits?|code|pin|id|reference|postcode)\b(?! of)",
     "address": r"\baddress\b",
     "name": r"\b(?:sur)?name\b",
     "story": r"\b(?:help|assist|do for you|tell me|describe|explain|why|happened|problem|issue|going on)\b",
     "detail": r"\b(?:what|when|where|which|who|how|or)\b",
 }
-_POLITE = re.compile(r"\b(?:(?:can|could|may) (?:i|we) (?:please )?(?:have|get|take|ask)|please|"
-                     r"(?:can|could|would|will) you(?! like)|do you (?:have|know)|i(?:'ll)? need)\b")  # fmt: skip
+_POLITE = re.compile(
+    r"\b(?:(?:can|could|may) (?:i|we) (?:please )?(?:have|get|take|ask)|please|"
+    r"(?:can|could|would|will) you(?! like)|do you (?:have|know)|i(?:'ll)? need)\b"
+)
 _YES_NO = re.compile(r"(?:^|, )(?:and |so )?(?:is|are|was|do|does|did|have|has|would|shall|should|can|may)\b")
 _IMPERATIVE = re.compile(r"\b(?:say|tell|give|read|enter|spell|provide|confirm|go ahead)\b")
 

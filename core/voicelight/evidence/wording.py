@@ -19,6 +19,7 @@ from voicelight.evidence.runtime import WEIGHTS, gru, linear, logistic, read_wei
 WORDING_WEIGHTS = WEIGHTS / "wording.npz"
 ASKED: tuple[Asked, ...] = get_args(Asked)
 LAST_WORDS, LAST_CHARACTERS = 24, 500
+COMMONEST_WORDS = 1000
 DIGIT = "<digit>"
 # A word outside the vocabulary is known by its ending alone.
 ENDINGS = ("ing", "ed", "ly", "'s", "s", "")
@@ -32,18 +33,24 @@ def word_class(token: str) -> str:
 
 
 def punctuation(text: str) -> float | None:
-    """1 if the STT closed the sentence, 0 if it marked it as going on, None if it wrote no mark."""
-    text = text.rstrip(" \n\"'”’)")
+    """What the STT's last mark says about the end of the turn. None if it seems to write no marks."""
+    text = text[-LAST_CHARACTERS:].rstrip(" \n\"'”’)")
     if text.endswith(("...", "…", ",", "-", "–", "—", ":", ";", "，", "、", "،")):
-        return 0.0
-    return 1.0 if text.endswith((".", "!", "?", "。", "！", "？", "؟", "।")) else None
+        return 0.02
+    if text.endswith(("?", "？", "؟")):
+        return 0.85
+    if text.endswith((".", "!", "。", "！", "।")):
+        return 0.75
+    # An STT that writes marks or capitals leaves a sentence open on purpose, but a number from habit.
+    writes_marks = re.search(r"[.,?!] |^[A-Z][a-z]", text)
+    return 0.25 if writes_marks and text[-2:].isalpha() and text[-1].islower() else None
 
 
 class Wording:
     """Holds no state, so calls share one. Each method returns None for a language that it does not know."""
 
     def __init__(self, path: Path = WORDING_WEIGHTS) -> None:
-        arrays = read_weights(path, version=1)
+        arrays = read_weights(path, version=2)
         self._ids = {str(word): i for i, word in enumerate(arrays.pop("vocabulary"))}
         self._weights = {name: array.astype(np.float32) for name, array in arrays.items()}
 
@@ -72,11 +79,10 @@ class Wording:
         if sum(not word.isascii() for word in words) * 3 > len(words):
             return False
         words = [word for word in words if len(word) > 1]
-        return (
-            len(words) < 3
-            or sum(word in self._ids for word in words) * 5 > 2 * len(words)
-            or len(words) * 2 < len(read)
-        )
+        ranks = [self._ids[word] for word in words if word in self._ids]
+        # The rarer words of the vocabulary include "de" and "und", so they count for less.
+        english = sum(1 if rank < COMMONEST_WORDS else 0.4 for rank in ranks)
+        return len(words) < 3 or 2 * english >= len(words) or 2 * len(words) < len(read)
 
     def _read(self, read: list[str], asked: Asked) -> tuple[float, float]:
         weights = self._weights

@@ -1,6 +1,7 @@
 """Fits `evidence/fusion.py` to what the judge's sources say in the pauses of real turns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ from sklearn.linear_model import LogisticRegression
 
 from voicelight.audio import SAMPLE_RATE, read
 from voicelight.control.commands import Score
-from voicelight.evidence.fusion import MARGIN, Fusion
+from voicelight.evidence.fusion import BIAS, MARGIN, Fusion
 from voicelight.evidence.judge import Judge
 from voicelight.evidence.runtime import logit
+from voicelight.evidence.smart_turn import SmartTurn
+from voicelight.training.augment import room_noise
 from voicelight.training.wording_data import Row, read_rows
 
 # The silence that a live judge has heard when it is asked, and the speech before a turn is announced.
@@ -29,7 +32,10 @@ class Pause(NamedTuple):
 
 def pauses_in(turn: Row, audio: Path) -> Iterator[Pause]:
     """A turn has a `file`, the agent's `prompt`, and `parts` of `start`, `end` and the STT's `text`."""
-    samples, parts, judge = read(audio / turn["file"]), turn["parts"], Judge()
+    samples, parts = read(audio / turn["file"]), turn["parts"]
+    # A clip that stops with its last word would give the end away.
+    samples = np.concatenate([samples, room_noise(samples, SAMPLE_RATE, np.random.default_rng(0))])
+    judge = Judge(acoustic=[SmartTurn()])
     heard = round((parts[0]["start"] + ANNOUNCED_S) * SAMPLE_RATE)
     judge.hear(samples[:heard], agent_speaking=False)
     judge.start_turn()
@@ -37,28 +43,34 @@ def pauses_in(turn: Row, audio: Path) -> Iterator[Pause]:
         now = round((part["end"] + SILENCE_S) * SAMPLE_RATE)
         judge.hear(samples[heard:now], agent_speaking=False)
         heard = now
-        text = " ".join(p["text"] for p in parts[: i + 1] if p["text"])
-        # Without words nothing is committed; and if none follow, the rest may be only noise.
-        if text and (part is parts[-1] or any(p["text"] for p in parts[i + 1 :])):
+        # Without words nothing is committed.
+        if text := " ".join(p["text"] for p in parts[: i + 1] if p["text"]):
             evidence = judge.score(Score(now / SAMPLE_RATE, part["end"], text, turn["prompt"], "speech"))
             hold_s = None if part is parts[-1] else parts[i + 1]["start"] - part["end"]
             yield Pause(turn["file"], text, evidence.sources, hold_s)
 
 
 def pauses(turns: Path, audio: Path, split: str) -> list[Pause]:
-    rows = track(read_rows(turns, split), f"Judging {split} turns", console=Console(stderr=True))
-    return [pause for turn in rows for pause in pauses_in(turn, audio)]
+    try:
+        # A last part with no words may be only noise, so such a turn has no known end.
+        rows = [turn for turn in read_rows(turns, split) if turn["parts"][-1]["text"]]
+        judging = track(rows, f"Judging {split} turns", console=Console(stderr=True))
+        return [pause for turn in judging for pause in pauses_in(turn, audio)]
+    except (KeyError, IndexError) as error:
+        raise ValueError(f"each turn in {turns} needs a file, a prompt and parts: {error!r}") from error
 
 
-def fit(pauses: list[Pause]) -> Fusion:
-    ended = [pause.hold_s is None for pause in pauses]
-    if len(set(ended)) < 2:
-        raise ValueError("fusion needs training turns with transcripts, and some pauses inside them")
+def fit(pauses: Sequence[Pause]) -> Fusion:
+    if len({pause.hold_s is None for pause in pauses}) < 2:
+        raise ValueError("fusion needs turns with transcripts, and some pauses inside them")
     names = sorted({name for pause in pauses for name in pause.sources})
-    odds = np.array(
-        [[logit(p.sources[n], MARGIN) if n in p.sources else np.nan for n in names] for p in pauses]
-    )
-    usual = np.nanmean(odds, axis=0)
-    model = LogisticRegression(C=0.1).fit(np.nan_to_num(odds - usual), ended)
-    weights, means = (dict(zip(names, x.round(3).tolist(), strict=True)) for x in (model.coef_[0], usual))
-    return Fusion(round(float(model.intercept_[0]), 3), weights, means)
+    groups = [group for size in range(len(names) + 1) for group in combinations(names, size)]
+    return Fusion([_regress(pauses, group) for group in groups])
+
+
+def _regress(pauses: Sequence[Pause], names: tuple[str, ...]) -> dict[str, float]:
+    pauses = [pause for pause in pauses if pause.sources.keys() >= set(names)]
+    odds = [[0, *(logit(pause.sources[name], MARGIN) for name in names)] for pause in pauses]
+    model = LogisticRegression(C=0.3).fit(odds, [pause.hold_s is None for pause in pauses])
+    weights = np.r_[model.intercept_, model.coef_[0, 1:]].round(3).tolist()
+    return dict(zip((BIAS, *names), weights, strict=True))

@@ -1,20 +1,24 @@
 """Trains the net in `evidence/wording.py`."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from huggingface_hub import hf_hub_download
 from rich.console import Console
 from rich.progress import track
+from safetensors.torch import load_file
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from voicelight.control.words import ACKNOWLEDGEMENTS, Acknowledgements
-from voicelight.evidence.reading import FILLER, Asked
+from voicelight.evidence.reading import FILLER
 from voicelight.evidence.wording import ASKED, CLASSES, LAST_WORDS, word_class
 from voicelight.training.wording_data import (
     BREAK,
@@ -30,80 +34,105 @@ from voicelight.training.wording_data import (
 
 # A rarer word could be someone's name.
 FEWEST_CONVERSATIONS = 10
+# Its word vectors tell the net about words that the corpora rarely use, or never.
+PRETRAINED, PRETRAINED_WORDS = "sentence-transformers/all-MiniLM-L6-v2", 12_000
 EPOCHS, BATCH = 8, 128
-OPENERS = [
-    "yes",
-    "yeah",
-    "hi",
-    "hello",
-    "okay",
-    "so",
-    "well",
-    "no",
-    "sure",
-    "actually",
-    "yeah hi",
-    "hi there",
-]
+NEXT_WORDS = 200
+# A context of their own lets meetings teach grammar, and not their habits of turn-taking.
+NOT_A_CALLER = len(ASKED)
+OPENERS = "yes, yeah, hi, hello, okay, so, well, no, sure, actually, yeah hi, hi there"
 # Between people these are mostly backchannels, but said to an agent they are turns.
-WHOLE_TURNS = ["yes", "yeah", "yep", "no", "nope", "okay", "okay", "sure", "alright", "hello", "right", "mhm"]
+WHOLE_TURNS = (
+    "yes, yeah, yep, no, nope, okay, okay, okay, sure, alright, hello, hi, right, mhm, i see, got it, "
+    "i don't know, i'm not sure, sorry, what, hi there"
+)
 _LIST = Acknowledgements(ACKNOWLEDGEMENTS)
 
 
 class Example(NamedTuple):
     """Labels and their weights are by word, for the end of the turn and for a backchannel."""
 
-    asked: Asked
+    context: int
     words: list[str]
     labels: list[tuple[float, float]]
     weights: list[tuple[float, float]]
 
 
 class Net(nn.Module):
-    def __init__(self, vocabulary: int) -> None:
+    """A word is a projection of its pretrained vector, plus a vector of its own if it is an everyday one."""
+
+    def __init__(self, pretrained: Tensor, everyday: int) -> None:
         super().__init__()
-        self.words, self.asked = nn.Embedding(vocabulary, 40), nn.Embedding(len(ASKED), 8)
-        nn.init.normal_(self.words.weight, std=0.1)
+        self.pretrained, self.everyday = pretrained, everyday
+        self.project, self.own = nn.Linear(pretrained.shape[1], 48), nn.Embedding(everyday + 1, 48, everyday)
+        self.asked = nn.Embedding(len(ASKED) + 1, 8)
+        nn.init.zeros_(self.own.weight)
         nn.init.zeros_(self.asked.weight)
-        self.gru, self.out = nn.GRU(48, 80, batch_first=True), nn.Linear(80, 2)
+        self.gru, self.out = nn.GRU(56, 112, batch_first=True), nn.Linear(112, 2)
+        self.next_word = nn.Linear(112, NEXT_WORDS + 1)
 
-    def forward(self, words: Tensor, asked: Tensor) -> Tensor:
-        x = nn.functional.dropout(self.words(words), 0.2, self.training)
-        x = torch.cat([x, self.asked(asked)[:, None].expand(-1, words.shape[1], -1)], dim=-1)
-        logits: Tensor = self.out(self.gru(x)[0])
-        return logits
+    def embed(self, words: Tensor) -> Tensor:
+        vectors: Tensor = self.project(self.pretrained[words]) + self.own(words.clamp(max=self.everyday))
+        return vectors
+
+    def forward(self, words: Tensor, asked: Tensor) -> tuple[Tensor, Tensor]:
+        x = nn.functional.dropout(self.embed(words), 0.2, self.training)
+        states = self.gru(torch.cat([x, self.asked(asked)[:, None].expand(-1, words.shape[1], -1)], dim=-1))[
+            0
+        ]
+        return self.out(states), self.next_word(states)
+
+    def arrays(self) -> dict[str, Any]:
+        tensors = {k: v for k, v in self.state_dict().items() if k.startswith(("asked", "gru", "out"))}
+        tensors["words.weight"] = self.embed(torch.arange(len(self.pretrained))).detach()
+        return {name: tensor.half().numpy() for name, tensor in tensors.items()}
 
 
-def vocabulary_of(turns: list[Turn]) -> list[str]:
+def everyday_words(turns: list[Turn]) -> list[str]:
+    """The most widely used first."""
     used: dict[str, set[str]] = defaultdict(set)
     for turn in turns:
         used[turn.conversation].update(turn.words)
-    counts = Counter(word for words in used.values() for word in words)
-    common = [word for word, count in counts.items() if count >= FEWEST_CONVERSATIONS]
-    return [*CLASSES, *sorted(w for w in common if w in ("a", "i") or (len(w) > 1 and w.isascii()))]
+    counts = Counter(word for words in used.values() for word in sorted(words))
+    common = [word for word, count in counts.most_common() if count >= FEWEST_CONVERSATIONS]
+    return [*CLASSES, *(w for w in common if w in ("a", "i") or (len(w) > 1 and w.isascii()))]
+
+
+def with_vectors(everyday: list[str]) -> tuple[list[str], Tensor]:
+    """Add the pretrained model's commonest words, and give each word the mean vector of its pieces."""
+    tokenizer = Tokenizer.from_file(hf_hub_download(PRETRAINED, "tokenizer.json"))
+    tokenizer.no_padding()
+    table = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))["embeddings.word_embeddings.weight"]
+    pieces = map(tokenizer.id_to_token, range(PRETRAINED_WORDS))
+    vocabulary = list(dict.fromkeys([*everyday, *(p for p in pieces if re.fullmatch("[a-z]{2,}", p))]))
+    encoded = tokenizer.encode_batch(vocabulary, add_special_tokens=False)
+    vectors = torch.stack([table[word.ids].mean(0) for word in encoded])
+    vectors -= vectors.mean(0)
+    return vocabulary, 4 * nn.functional.normalize(vectors)
 
 
 def as_spoken(turn: Turn, rng: random.Random) -> Iterator[Example]:
     """Add the hesitations that typed text lacks, or drop them as many an STT does."""
     pairs = list(zip(turn.words, turn.places, strict=True))
     if rng.random() < 0.12:
-        *first, last = rng.choice(OPENERS).split()
+        *first, last = rng.choice(OPENERS.split(", ")).split()
         pairs = [*((word, WORD) for word in first), (last, COMMA), *pairs]
-    if rng.random() < 0.03:
-        *first, last = rng.choice(WHOLE_TURNS).split()
+    if turn.by_caller and rng.random() < 0.06:
+        *first, last = rng.choice(WHOLE_TURNS.split(", ")).split()
         pairs = [*((word, WORD) for word in first), (last, END)]
     elif rng.random() < 0.2:
         pairs.insert(rng.randrange(len(pairs)), (FILLER, BREAK))
     elif rng.random() < 0.5:
         pairs = [pair for pair in pairs[:-1] if pair[0] != FILLER] + pairs[-1:]
     asked = turn.asked if rng.random() < 0.65 else "unknown"
+    context = ASKED.index(asked) if turn.by_caller else NOT_A_CALLER
     # Whoever talks to an agent and says more than an acknowledgement wants the floor.
     claims = turn.asked not in ("unknown", "nothing") and " ".join(turn.words[:6]) not in _LIST
     for end in range(len(pairs), 0, -LAST_WORDS):
         piece = pairs[max(end - LAST_WORDS, 0) : end]
         labels = [(place.end * (word != FILLER), 0.0) for word, place in piece]
         weights = [(place.pause, 0.1 * (claims and place is END and len(pairs) > 2)) for _, place in piece]
-        yield Example(asked, [word for word, _ in piece], labels, weights)
+        yield Example(context, [word for word, _ in piece], labels, weights)
 
 
 def as_overlap(words: list[str], backchannel: bool, rng: random.Random) -> Example:
@@ -114,7 +143,7 @@ def as_overlap(words: list[str], backchannel: bool, rng: random.Random) -> Examp
         for i in range(len(words) - 1)
     ]
     labels = [(0.0, 0.0)] * len(weights)
-    return Example(rng.choice(ASKED), words, [*labels, (0, backchannel)], [*weights, (0, 1)])
+    return Example(rng.randrange(len(ASKED)), words, [*labels, (0, backchannel)], [*weights, (0, 1)])
 
 
 def train(data: Path, output: Path) -> None:
@@ -127,7 +156,8 @@ def train(data: Path, output: Path) -> None:
         raise ValueError(
             f"no corpus in {data / 'dialogue'} has timed dialogue acts to learn backchannels from"
         )
-    vocabulary = vocabulary_of([turn for _, turns in sources for turn in turns])
+    everyday = everyday_words([turn for _, turns in sources for turn in turns])
+    vocabulary, pretrained = with_vectors(everyday)
     ids = {word: i for i, word in enumerate(vocabulary)}
 
     def encode(words: list[str]) -> Tensor:
@@ -135,7 +165,7 @@ def train(data: Path, output: Path) -> None:
         known = [word in ids and (len(word) < 5 or rng.random() > 0.06) for word in words]
         return torch.tensor([ids[w if k else word_class(w)] for w, k in zip(words, known, strict=True)])
 
-    net = Net(len(vocabulary))
+    net = Net(pretrained, len(everyday))
     optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.05, fused=True)
     for epoch in track(range(EPOCHS), "Training", console=Console(stderr=True)):
         turns = [turn for share, turns in sources for turn in turns if rng.random() < share]
@@ -153,11 +183,14 @@ def train(data: Path, output: Path) -> None:
             weights = pad_sequence(
                 [torch.tensor(e.weights, dtype=torch.float) for e in batch], batch_first=True
             )
-            logits = net(words, torch.tensor([ASKED.index(e.asked) for e in batch]))
+            logits, guesses = net(words, torch.tensor([e.context for e in batch]))
             loss = nn.functional.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
+            # Guessing the next word teaches far more grammar than the one label of each turn does.
+            spoken = weights[:, 1:, 0] > 0
+            following = words[:, 1:][spoken].clamp(max=NEXT_WORDS)
+            loss += 0.03 * nn.functional.cross_entropy(guesses[:, :-1][spoken], following, reduction="sum")
             optimiser.zero_grad()
             (loss / BATCH).backward()
             optimiser.step()
-    arrays = {name: value.half().numpy() for name, value in net.state_dict().items()}
     with output.open("wb") as file:
-        np.savez_compressed(file, version=1, vocabulary=vocabulary, **arrays)
+        np.savez_compressed(file, version=2, vocabulary=vocabulary, **net.arrays())

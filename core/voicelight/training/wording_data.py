@@ -40,6 +40,8 @@ DIALOGUES = {
 }
 INTENTS = {"banking77": 1, "clinc150": 0.7}
 
+CALLERS = ("user", "patient")
+
 AMI_FEEDBACK = ("backchannel", "assess", "comment-about-understanding", "be-positive")
 _LIST = Acknowledgements(ACKNOWLEDGEMENTS)
 
@@ -50,6 +52,7 @@ class Turn:
     asked: Asked
     words: list[str]
     places: list[Place]
+    by_caller: bool = True  # False for a colleague in a meeting, or a doctor.
 
 
 @dataclass
@@ -103,6 +106,7 @@ def turns_in(dialogue: Row) -> Iterator[Turn]:
         ):
             cut_off = not two_sided and punctuated and not texts[-1].endswith((".", "?", "!"))
             turn.places[-1] = CUT_OFF if cut_off else END
+            turn.by_caller = speaker in CALLERS
             yield turn
         prompt = " ".join(texts)
 
@@ -150,7 +154,7 @@ def overlaps_in(meeting: Row) -> Iterator[Overlap]:
 
 
 def feedback_labels(overlaps: list[Overlap]) -> list[tuple[list[str], bool]]:
-    """For training, brief agreement leaves the floor as a backchannel does, if it is in a backchannel's words."""
+    """For training, brief agreement in a backchannel's words counts as a backchannel."""
     usual = {word for o in overlaps if set(o.acts) == {"backchannel"} for word in tokens(o.text)}
     vocabulary = (usual | set(tokens(" ".join(ACKNOWLEDGEMENTS)))) - {"not", "don't"}
     labels = []
