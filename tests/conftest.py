@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import voicelight  # noqa: F401  (before any framework, so that ONNX Runtime's telemetry is off)
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "wordings: a scenario whose cases differ only in what is said")
