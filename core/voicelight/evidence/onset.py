@@ -18,6 +18,7 @@ from voicelight.evidence.spectrum import hann, mel_filters
 HOP, WINDOW, BANDS = 256, 512, 48
 HOP_S = HOP / SAMPLE_RATE
 SILERO_FRAME, SILERO_CONTEXT = 512, 64
+OFFSET_HOPS = 64
 HANN, MEL = hann(WINDOW), mel_filters(BANDS, WINDOW)
 # Edges, in samples, of twelve ranges of pitch from 1 kHz down to 66 Hz.
 PERIODS = np.geomspace(16, 242, 13).astype(int)
@@ -67,7 +68,8 @@ class FrameClassifier:
         self._p_silero = np.zeros(1, np.float32)
         self._state: Samples | None = None
         self._audio = np.zeros(SILERO_CONTEXT + SILERO_FRAME - HOP, np.float32)
-        self._silero_due = False
+        self._hops = 0
+        self._offset = 0.0
 
     def push(self, samples: Samples) -> list[Frame]:
         # One sample that is not a number would stay in both nets' states for the rest of the call.
@@ -79,16 +81,18 @@ class FrameClassifier:
         return frames
 
     def _step(self, audio: Samples) -> Frame:
-        if self._silero_due:
+        self._hops += 1
+        # A cheap microphone adds an offset, which both nets would take for rumble.
+        self._offset += (float(audio[-HOP:].sum()) / HOP - self._offset) / min(self._hops, OFFSET_HOPS)
+        audio = audio - self._offset
+        if self._hops % 2 == 0:
             self._p_silero = self._silero(audio[None])
-        self._silero_due = not self._silero_due
         weights = net()
         x = net_input(audio[-WINDOW:], self._p_silero)
         for layer in ("bands", "mix"):
             x = np.maximum(linear(weights, layer, x), 0)
         self._state = gru(weights, x, self._state)
         p_speech = logistic(linear(weights, "out", self._state).item())
-        # The variance, since a cheap microphone adds an offset.
         hop = audio[-HOP:]
-        power = max(float(hop @ hop) / HOP - (float(hop.sum()) / HOP) ** 2, 1e-10)
+        power = max(float(hop @ hop) / HOP, 1e-10)
         return Frame(p_speech, float(self._p_silero[0]), 10 * log10(power))
