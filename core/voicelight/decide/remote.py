@@ -96,9 +96,9 @@ class RemoteDecider(Decider):
     def _ask(self, request: Request) -> dict[str, Answer]:
         import httpx
 
-        url = self._server.rstrip("/") + PATH
+        url, body = self._server.rstrip("/") + PATH, request_to_json(request)
         try:
-            response = _client().post(url, json=request_to_json(request), headers=credentials())
+            response = _client().post(url, json=body, headers=credentials(), timeout=PATIENCE_S)
         except httpx.HTTPError as error:
             raise ConnectionError(str(error) or type(error).__name__) from None
         try:
@@ -113,4 +113,4 @@ def _client() -> "httpx.Client":
     import httpx
 
     # The environment's proxy is not the address that the user chose to send the caller's words to.
-    return httpx.Client(timeout=PATIENCE_S, trust_env=False, verify=ssl.create_default_context())
+    return httpx.Client(trust_env=False, verify=ssl.create_default_context())
