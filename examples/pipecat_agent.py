@@ -2,6 +2,8 @@
 
 pip install '.[pipecat]' 'pipecat-ai[runner,webrtc]'
 OPENAI_API_KEY=... python examples/pipecat_agent.py
+
+The page of Pipecat's development runner asks Google's STUN server, unless --ice-servers names yours.
 """
 
 import os
