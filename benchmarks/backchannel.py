@@ -37,7 +37,7 @@ def icsi(acts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--split", default="test", help="of AMI; no part of ICSI is trained on")
+    parser.add_argument("--split", default="test")
     args = parser.parse_args()
     listed = Acknowledgements(ACKNOWLEDGEMENTS)
     print("| Corpus | Method | Precision | Recall | Floor-takers missed |\n|---|---|---|---|---|")
@@ -47,13 +47,12 @@ def main():
     ]:
         overlaps = [o for meeting in meetings for o in overlaps_in(meeting) if label(o.acts) is not None]
         truth = [label(o.acts) for o in overlaps]
-        # ICSI marks a cut-off with "==" and the edge of an act with "|".
-        texts = [re.sub(r"[=|]", "", o.text) for o in overlaps]
+        # ICSI marks a cut-off with "==" and the edge of an act with "|", and has its own spelling.
+        texts = [re.sub(r"[=|]", "", o.text).replace("uhhuh", "uh-huh") for o in overlaps]
         p = [shipped().p_backchannel(t, o.other_text) or 0 for t, o in zip(texts, overlaps, strict=True)]
         for method, said in {
             "Eight words": [text in EIGHT_WORDS for text in texts],
             "Default word list": [text in listed for text in texts],
-            "Model, at 0.5": [x >= 0.5 for x in p],
             f"Model, at {SURE_BACKCHANNEL}": [x >= SURE_BACKCHANNEL for x in p],
         }.items():
             right = sum(s and t for s, t in zip(said, truth, strict=True))

@@ -18,7 +18,7 @@ from voicelight.evidence.spectrum import hann, mel_filters
 HOP, WINDOW, BANDS = 256, 512, 48
 HOP_S = HOP / SAMPLE_RATE
 SILERO_FRAME, SILERO_CONTEXT = 512, 64
-OFFSET_HOPS = 64
+OFFSET_HOPS, HARMLESS_OFFSET = 64, 0.01
 HANN, MEL = hann(WINDOW), mel_filters(BANDS, WINDOW)
 # Edges, in samples, of twelve ranges of pitch from 1 kHz down to 66 Hz.
 PERIODS = np.geomspace(16, 242, 13).astype(int)
@@ -84,7 +84,8 @@ class FrameClassifier:
         self._hops += 1
         # A cheap microphone adds an offset, which both nets would take for rumble.
         self._offset += (float(audio[-HOP:].sum()) / HOP - self._offset) / min(self._hops, OFFSET_HOPS)
-        audio = audio - self._offset
+        if abs(self._offset) > HARMLESS_OFFSET:
+            audio = audio - self._offset
         if self._hops % 2 == 0:
             self._p_silero = self._silero(audio[None])
         weights = net()
@@ -94,5 +95,5 @@ class FrameClassifier:
         self._state = gru(weights, x, self._state)
         p_speech = logistic(linear(weights, "out", self._state).item())
         hop = audio[-HOP:]
-        power = max(float(hop @ hop) / HOP, 1e-10)
+        power = max(float(hop @ hop) / HOP - (float(hop.sum()) / HOP) ** 2, 1e-10)
         return Frame(p_speech, float(self._p_silero[0]), 10 * log10(power))

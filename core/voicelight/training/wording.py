@@ -103,7 +103,7 @@ def with_vectors(everyday: list[str]) -> tuple[list[str], Tensor]:
     tokenizer = Tokenizer.from_file(hf_hub_download(PRETRAINED, "tokenizer.json"))
     tokenizer.no_padding()
     table = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))["embeddings.word_embeddings.weight"]
-    pieces = map(tokenizer.id_to_token, range(PRETRAINED_WORDS))
+    pieces = [tokenizer.id_to_token(i) or "" for i in range(PRETRAINED_WORDS)]
     vocabulary = list(dict.fromkeys([*everyday, *(p for p in pieces if re.fullmatch("[a-z]{2,}", p))]))
     encoded = tokenizer.encode_batch(vocabulary, add_special_tokens=False)
     vectors = torch.stack([table[word.ids].mean(0) for word in encoded])

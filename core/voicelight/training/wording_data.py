@@ -74,6 +74,16 @@ def read_rows(path: Path, split: str | None) -> list[Row]:
             raise ValueError(f"{path} is not JSON lines that each have a split: {error!r}") from error
 
 
+def read_dialogues(path: Path, split: str) -> list[Row]:
+    rows = read_rows(path, split)
+    for row in rows:
+        utterances = row.get("utterances")
+        whole = isinstance(utterances, list) and all({"speaker", "text"} <= set(u) for u in utterances)
+        if "id" not in row or not whole:
+            raise ValueError(f"each dialogue in {path} needs an id, and utterances with a speaker and text")
+    return rows
+
+
 def turn_of(conversation: str, prompt: str, utterances: list[str]) -> Turn:
     turn = Turn(conversation, asked_for(prompt), [], [])
     for utterance in utterances:
@@ -122,7 +132,7 @@ def corpora(data: Path, split: str) -> dict[str, tuple[float, list[Turn]]]:
     for name, path in paths.items():
         found[name] = (
             DIALOGUES.get(name, 1),
-            [turn for row in read_rows(path, split) for turn in turns_in(row)],
+            [turn for row in read_dialogues(path, split) for turn in turns_in(row)],
         )
     for path in sorted((data / "intents").glob("*.jsonl*")):
         name = path.name.split(".")[0]
