@@ -56,7 +56,7 @@ def test_the_onset_net_runs_hop_by_hop_as_it_was_trained(tmp_path, monkeypatch):
     noises = [hiss(32_000, rng)]
     scenes = Scenes([(words, speech_mask(words))], noises, noises, [], rng)
     audio, mask = scenes.scene(onset_training.SCENE_HOPS)
-    monkeypatch.setattr(scenes, "scene", lambda _: (audio, mask))
+    monkeypatch.setattr(scenes, "scene", lambda _: (audio.clip(-1, 1), mask))
     monkeypatch.setattr(onset_training, "STEPS", 20)
     inputs, labels, weights = (tensor[None] for tensor in onset_training.example(scenes))
     net = onset_training.fit(inputs, labels, weights)
