@@ -41,26 +41,26 @@ class ChatPrompt:
         self._plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._plain.no_truncation()
         self._controls = self._plain.get_added_tokens_decoder()
-        self._letter = lru_cache(lambda letter: one_token(letter, self._encode(letter)))
+        self._letter = lru_cache(lambda letter: one_token(letter, self.encode(letter)))
 
     def prefix(self, job: Job) -> tuple[list[int], list[int]]:
         """The tokens before the audio, and those between it and the question."""
         before, after = turn_text(job)
-        return self._head + self._encode(before), self._encode(after)
+        return self._head + self.encode(before), self.encode(after)
 
     def suffix(self, ask: Ask) -> list[int]:
-        return [*self._encode(question_text(ask)), *self._tail]
+        return [*self.encode(question_text(ask)), *self._tail]
 
     def labels(self, ask: Ask) -> list[int]:
         return [self._letter(letter) for letter in LETTERS[: len(ask.options)]]
 
-    def _encode(self, text: str) -> list[int]:
+    def encode(self, text: str) -> list[int]:
         # Some controls, such as Qwen's <think>, are not marked special, so no tokenizer option covers them.
         tokens: list[int] = []
         for token in self._plain.encode(text, add_special_tokens=False).ids:
             spelled = self._controls[token].content if token in self._controls else ""
             if len(spelled) > 1:
-                tokens += self._encode(spelled[0]) + self._encode(spelled[1:])
+                tokens += self.encode(spelled[0]) + self.encode(spelled[1:])
             else:
                 tokens.append(token)
         return tokens

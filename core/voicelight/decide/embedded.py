@@ -9,6 +9,8 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import chain
 
 import ctranslate2
 import numpy as np
@@ -23,9 +25,18 @@ from voicelight.speech.converted import converted
 SHORTLIST = 6  # Flan-T5 sees only this many options: the closest, and any catch-all
 TOKENS_PER_PASS = 1_024
 
-# Of Flan-T5's log-probability, the closeness, and a constant for "yes" or for a catch-all option.
-# `python -m benchmarks.decisions weights` fits them.
-WEIGHTS = {"choice": (0.7, 14.0, 4.3), "yes_no": (1.1, 4.2, -1.3), "score": (1.0, 0.0, 0.0)}
+# Of Flan-T5's log-probability, the closeness, a constant for "yes" or for a catch-all option, and the
+# question's leaning. `python -m benchmarks.decisions weights` fits them.
+WEIGHTS = {"choice": (0.7, 14.0, 4.3, 0.0), "yes_no": (1.2, 5.7, -1.3, -0.6), "score": (1.0, 0.0, 0.0, 0.0)}
+
+# Flan-T5 says yes to some questions whatever the turn. Such a leaning shows on these, and is taken off.
+PLAIN_TURNS = (
+    "What time do you open?",
+    "I need some help with my printer.",
+    "Can you tell me how tall it is?",
+    "I'd like two blue ones.",
+)
+CLEAR_NO = -1.5  # log odds
 
 # No turn is close in meaning to such an option, however well it fits.
 _CATCH_ALL = re.compile(
@@ -55,6 +66,7 @@ class Embedded:
         self._model = ctranslate2.Translator(str(folder), inter_threads=self._workers, intra_threads=1)
         self._prompt = FlanPrompt(Tokenizer.from_file(str(folder / "tokenizer.json")))
         self._meaning = Meaning()
+        self._leaning = lru_cache(4_096)(self._measure_leaning)
 
     def read(self, jobs: Sequence[Job]) -> list[list[Reading]]:
         features = iter(self.features(jobs))
@@ -69,7 +81,7 @@ class Embedded:
         for job in jobs:
             before, after = self._prompt.prefix(job)
             for ask in job.asks:
-                values = self._closeness(job.text or "", ask)
+                values = self._priors(job.text or "", ask)
                 shown = _shortlist(values) if ask.kind == "choice" else np.arange(len(values))
                 short = replace(ask, options=tuple(ask.options[i] for i in shown))
                 rows.append(before + after + self._prompt.suffix(short))
@@ -81,14 +93,22 @@ class Embedded:
             features.append(Features(values, min(1.0, float(np.exp(log_probs[labels]).sum()))))
         return features
 
-    def _closeness(self, text: str, ask: Ask) -> Floats:
-        values = np.zeros((len(ask.options), 3))
+    def _priors(self, text: str, ask: Ask) -> Floats:
+        """The features that need no reading of this turn by Flan-T5."""
+        values = np.zeros((len(ask.options), 4))
         if ask.kind == "yes_no":
-            values[ask.options.index("yes"), 1:] = self._meaning.closeness(text, [ask.text])[0], 1
+            [closeness] = self._meaning.closeness(text, [ask.text])
+            values[ask.options.index("yes"), 1:] = closeness, 1, self._leaning(ask.text)
         elif ask.kind == "choice":
             values[:, 2] = [bool(_CATCH_ALL.search(option)) for option in ask.options]
             values[:, 1] = self._meaning.closeness(text, ask.options) * (1 - values[:, 2])
         return values
+
+    def _measure_leaning(self, question: str) -> float:
+        ask, prompt = Ask(question, ("yes", "no"), "yes_no"), self._prompt
+        rows = [[*chain(*prompt.prefix(Job((), turn)), prompt.suffix(ask))] for turn in PLAIN_TURNS]
+        yes, no = np.array(self._next_token(rows))[:, prompt.labels(ask)].mean(axis=0)
+        return max(0.0, float(yes - no) - CLEAR_NO)
 
     def _next_token(self, rows: list[list[int]]) -> list[Floats]:
         share = math.ceil(len(rows) / self._workers)

@@ -15,8 +15,11 @@ class FlanPrompt:
 
     def prefix(self, job: Job) -> tuple[list[int], list[int]]:
         """The tokens before the audio, and those between it and the question."""
-        before = self._encode(job.context)[-CONTEXT_TOKENS:] + self._encode("The caller said:")
-        after = [] if job.text is None else self._encode(f'"{job.text}"')
+        before = self.encode(job.context)[-CONTEXT_TOKENS:] + self.encode("The caller said:")
+        after = [] if job.text is None else self.encode(f'"{job.text}"')
+        if job.audio is not None:
+            opening, *_, closing = self.encode('"word"')
+            before, after = [*before, opening], [closing, *after]
         if len(after) > LONGEST_TRANSCRIPT:
             raise ValueError(f"the transcript has {len(after)} tokens; this model reads {LONGEST_TRANSCRIPT}")
         return before, after
@@ -29,13 +32,13 @@ class FlanPrompt:
             text = f"{ask.text} OPTIONS: - {' - '.join(ask.options)}"
         else:
             text = " ".join([ask.text, *map("{}. {}".format, LETTERS, ask.options)]).replace("_", " ")
-        return [*self._encode(text), self._end]
+        return [*self.encode(text), self._end]
 
     def labels(self, ask: Ask) -> list[int]:
         labels = ask.options if _self_labelled(ask) else LETTERS[: len(ask.options)]
-        return [one_token(label, self._encode(label)) for label in labels]
+        return [one_token(label, self.encode(label)) for label in labels]
 
-    def _encode(self, text: str) -> list[int]:
+    def encode(self, text: str) -> list[int]:
         # Every control token starts with "<", which is not otherwise in T5's vocabulary.
         plain = self.tokenizer.normalizer.normalize_str(text).replace("<", " ").strip()
         return list(self.tokenizer.encode(plain, add_special_tokens=False).ids) if plain else []

@@ -52,9 +52,14 @@ def _fastest(device: torch.device) -> torch.dtype:
 
 
 def _llm(name: str, dtype: torch.dtype) -> tuple[Any, Any]:
-    seq2seq = AutoConfig.from_pretrained(name, **_SAFE).is_encoder_decoder
-    auto = AutoModelForSeq2SeqLM if seq2seq else AutoModelForCausalLM
-    model = auto.from_pretrained(name, dtype=dtype, use_safetensors=True, **_SAFE)
+    config = AutoConfig.from_pretrained(name, **_SAFE)
+    options = {"config": config, "dtype": dtype, "use_safetensors": True, **_SAFE}
+    if config.model_type == "t5":
+        # The same functions in forms that are faster on short rows, above all backwards.
+        config.dense_act_fn = config.dense_act_fn.replace("gelu_new", "gelu_pytorch_tanh")
+        model = AutoModelForSeq2SeqLM.from_pretrained(name, attn_implementation="eager", **options)
+    else:
+        model = AutoModelForCausalLM.from_pretrained(name, **options)
     return model, AutoTokenizer.from_pretrained(name, **_SAFE)
 
 

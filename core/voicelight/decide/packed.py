@@ -49,7 +49,7 @@ class _Row:
 
 
 class Packed(Local):
-    """With `health`, the whole head is multiplied, so that answers have a `mass`. Else only the letters' rows."""
+    """Multiplies only the letters' rows of the head or, with `health`, all of it, which gives a `mass`."""
 
     shares_prefix = True
 
@@ -138,7 +138,7 @@ class Packed(Local):
         return [result for batch in passes for result in self._pass(batch, keep)]
 
     def _pass(self, rows: list[_Row], keep: bool) -> list[tuple[Tensor, _Layers]]:
-        """One forward pass. Pasts are padded on the left and new tokens on the right, so each row is unbroken."""
+        """Pasts are padded on the left and new tokens on the right, so that each row is unbroken."""
         device, seen = self.model.device, max(row.seen for row in rows)
         cache = DynamicCache()
         for index, sample in enumerate(max(rows, key=lambda row: row.seen).past):

@@ -43,8 +43,6 @@ def openers(recordings: Mapping[str, str] | Mapping[Path, str], *, abstain_below
     sounds = {str(path): audio.read(path, OPENER_RATE) for path in recordings}
     for path, samples in sounds.items():
         if (seconds := len(samples) / OPENER_RATE) > LONGEST_OPENER_S:
-            raise ValueError(
-                f"{path} lasts {seconds:.1f} s; the reply waits for it, so the limit is {LONGEST_OPENER_S:g} s"
-            )
+            raise ValueError(f"{path} lasts {seconds:.1f} s; an opener may last {LONGEST_OPENER_S:g} s")
     options = {str(path): when for path, when in recordings.items()} | {NO_OPENER: "something else"}
     return Openers(OPENER_QUESTION, options, sounds, abstain_below=abstain_below)

@@ -35,7 +35,7 @@ class Clip:
 
 
 def encode(corpora: Sequence[Path], split: str, encoder: Encoder, name: str, *, most: int) -> list[Clip]:
-    """Up to `most` clips of each folder's clips.jsonl. States are cached, by the encoder's `name` and the audio."""
+    """Up to `most` clips of each clips.jsonl. States are cached by the encoder's `name` and the audio."""
     clips = []
     for folder in corpora:
         lines = [row for row in rows(folder / "clips.jsonl", split) if row["seconds"] <= LONGEST_S]

@@ -98,6 +98,20 @@ def _written(kind: Kind, data: Path, split: str, rng: random.Random) -> Iterator
             yield from (Case(question, truth, text) for truth in turns for text in turns[truth].split("|"))
 
 
+def _ordinary(data: Path, split: str) -> list[str]:
+    texts = _intents("clinc150", data, split)
+    return [text for intent in wordings.ORDINARY.split() for text in texts[intent]]
+
+
+def _rare(data: Path, split: str, rng: random.Random) -> Iterator[Case]:
+    """Questions that a call asks of every turn, though few turns say yes. Here two in three say no."""
+    table = [(YesNo(text), rng.sample(written.PERSON, 4)) for text in written.ASKING_FOR_A_PERSON]
+    table += [(q, turns["yes"].split("|")) for q, turns in written.TURNS if q.text in written.RARELY_YES]
+    for question, texts in table:
+        yield from (Case(question, "yes", text) for text in texts)
+        yield from (Case(question, "no", text) for text in rng.sample(_ordinary(data, split), 2 * len(texts)))
+
+
 def _shuffled(items: Sequence[Any], rng: random.Random) -> list[Any]:
     return rng.sample(items, len(items))
 
@@ -144,7 +158,7 @@ def _by_intent(
 
 
 def _person(data: Path, split: str, rng: random.Random) -> Iterator[Case]:
-    others = [text for texts in _intents("clinc150", data, split).values() for text in texts]
+    others = _ordinary(data, split)
     for text in written.PERSON:
         yield Case(ready.WANTS_PERSON, "yes", text)
         yield Case(ready.WANTS_PERSON, "no", rng.choice(others))
@@ -179,6 +193,7 @@ SUITES: dict[str, Suite] = {
     "yes-no": _yes_no,
     "written-choice": partial(_written, "choice"),
     "written-yes-no": partial(_written, "yes_no"),
+    "rare-yes": _rare,
     "wants-person": _person,
     "needs-tool": partial(_by_intent, ready.NEEDS_TOOL, wordings.NEEDS_TOOL),
     "openers": partial(_by_intent, Choice(ready.OPENER_QUESTION, list(wordings.OPENERS)), wordings.OPENERS),

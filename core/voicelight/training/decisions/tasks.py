@@ -78,7 +78,7 @@ class Examples:
         return self._example(clip, task, task.options, clip.labels[task.field])
 
     def about_words(self) -> Example:
-        """A word of the clip among words of other clips. Single words, which teach fastest, are drawn most."""
+        """A word of the clip among words of other clips. Single words teach fastest, so are drawn most."""
         if not self._transcribed:
             raise ValueError("distillation needs clips with a text")
         clip, *others = self._rng.choices(self._rng.choice(self._transcribed), k=12)

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -31,8 +31,9 @@ Variant = Literal["A", "B"]
 
 HIDDEN = 192
 BATCH = 16
-LEARNING_RATE = 2e-3
+MATRIX_RATE, VECTOR_RATE = 0.6, 1e-2
 TEMPERATURE = 2.0
+SHARPNESS = 8.0
 _HEARD = Job(
     (), audio=np.zeros(0, np.float32)
 )  # lays a prompt out for audio, whose states come from the cache
@@ -42,7 +43,8 @@ _HEARD = Job(
 class Recipe:
     objective: Objective = "mixed"
     variant: Variant = "B"
-    steps: int = 300
+    steps: int = 40
+    warm_up: int = 400
     seed: int = 0
 
 
@@ -64,29 +66,42 @@ class Trainer:
         torch.manual_seed(recipe.seed)
         connector = self._new_connector(recipe.variant, start).to(self._llm.model.device)
         examples = Examples(self._train, random.Random(recipe.seed))
-        optimiser = torch.optim.AdamW(connector.parameters(), LEARNING_RATE, weight_decay=0.0, fused=True)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda step: min((step + 1) / 10, (1 + math.cos(math.pi * step / recipe.steps)) / 2)
-        )
         size = BATCH // 2 if recipe.objective == "mixed" else BATCH
-        for _ in track(range(recipe.steps), "Training", console=Console(stderr=True), transient=True):
-            words = [examples.about_words() for _ in range(size * (recipe.objective != "answer"))]
-            voice = [examples.about_voice() for _ in range(size * (recipe.objective != "distil"))]
-            logits = self._listen(connector, words + voice)
-            loss = logits.new_zeros(())
-            if words:
-                loss = loss + self._distillation(logits[: len(words)], words)
-            if voice:
-                answers = [self._llm.prompt.labels(ask)[truth] for _, ask, truth in voice]
-                loss = loss + functional.cross_entropy(
-                    logits[len(words) :], torch.tensor(answers).to(loss.device)
-                )
-            optimiser.zero_grad()
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(connector.parameters(), 1.0)
-            optimiser.step()
-            schedule.step()
+
+        def draw(count: int) -> tuple[list[Example], list[Example]]:
+            words = [examples.about_words() for _ in range(count) if recipe.objective != "answer"]
+            voice = [examples.about_voice() for _ in range(count) if recipe.objective != "distil"]
+            return words, voice
+
+        _descend(
+            connector, "Warming up", recipe.warm_up, 1.0, lambda: self._alignment(connector, *draw(size))
+        )
+        _descend(connector, "Training", recipe.steps, 0.1, lambda: self._loss(connector, *draw(size // 2)))
         return connector.eval()
+
+    def _alignment(self, connector: Connector, words: list[Example], voice: list[Example]) -> Tensor:
+        """Draws a clip's mean token towards the embedding of the right option, and away from the others'.
+
+        It needs no pass through the LLM, so it is a cheap way to a start that the LLM can make sense of.
+        """
+        llm, losses = self._llm, []
+        for (_, ask, truth), heard in zip(words + voice, self._hear(connector, words + voice), strict=True):
+            options = torch.stack([llm.embed(llm.prompt.encode(o)).float().mean(0) for o in ask.options])
+            closeness = functional.cosine_similarity(heard.mean(0)[None], options)
+            losses.append(-(SHARPNESS * closeness).log_softmax(0)[truth] - closeness[truth])
+        return torch.stack(losses).mean()
+
+    def _loss(self, connector: Connector, words: list[Example], voice: list[Example]) -> Tensor:
+        """Distillation on `words`, plus the cross-entropy of the answer token on `voice`."""
+        words, voice = _mirrored(words), _mirrored(voice)
+        logits = self._listen(connector, words + voice)
+        loss = logits.new_zeros(())
+        if words:
+            loss = loss + self._distillation(logits[: len(words)], words)
+        if voice:
+            answers = torch.tensor([self._llm.prompt.labels(ask)[truth] for _, ask, truth in voice])
+            loss = loss + functional.cross_entropy(logits[len(words) :], answers.to(loss.device))
+        return loss
 
     @torch.no_grad()
     def accuracy(self, connector: Connector) -> dict[str, float]:
@@ -135,14 +150,23 @@ class Trainer:
             return connector
         frames = torch.cat([clip.states[0, ::8].float() for clip in self._train])
         connector.mean, connector.deviation = frames.mean(0), frames.std(0) + 1e-3
-        assert isinstance(connector.ln_post, torch.nn.RMSNorm)
-        torch.nn.init.constant_(
-            connector.ln_post.weight, float(embeddings[:2000].float().square().mean().sqrt())
-        )
+        # It starts out nearly linear, with its gates open, and saying one word over and over.
+        word = self._llm.embed(self._llm.prompt.encode("something"))[0].float().cpu()
+        with torch.no_grad():
+            assert isinstance(connector.ln_post, torch.nn.RMSNorm)
+            connector.ln_post.weight.fill_(word.square().mean().sqrt())
+            connector.linear_1.weight *= 0.3
+            connector.linear_1.bias[HIDDEN // 2 :] = 1.5
+            connector.linear_2.bias.copy_(functional.rms_norm(word, word.shape))
         return connector
 
+    def _hear(self, connector: Connector, examples: Sequence[Example]) -> list[Tensor]:
+        model = self._llm.model
+        with torch.autocast(model.device.type, torch.bfloat16, enabled=model.dtype == torch.bfloat16):
+            return connector.forward([clip.states.to(model.device) for clip, _, _ in examples])
+
     def _listen(self, connector: Connector, examples: Sequence[Example]) -> Tensor:
-        heard = connector([clip.states.to(self._llm.model.device) for clip, _, _ in examples])
+        heard = self._hear(connector, examples)
         return self._llm.logits(
             [self._llm.row(_HEARD, ask, h) for (_, ask, _), h in zip(examples, heard, strict=True)]
         )
@@ -153,6 +177,32 @@ class Trainer:
             teacher = self._llm.logits([self._llm.row(Job((), clip.text), ask) for clip, ask, _ in examples])
         student, target = ((x / TEMPERATURE).log_softmax(-1) for x in (logits, teacher))
         return functional.kl_div(student, target, log_target=True, reduction="batchmean") * TEMPERATURE**2
+
+
+def _descend(connector: Connector, stage: str, steps: int, rate: float, loss: Callable[[], Tensor]) -> None:
+    # Adam moves every weight alike, so a wide layer needs a smaller rate to move its output as far.
+    groups = [
+        {"params": [p], "lr": rate * (MATRIX_RATE / p.shape[1] if p.dim() > 1 else VECTOR_RATE)}
+        for p in connector.parameters()
+    ]
+    optimiser = torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / 5, (1 + math.cos(math.pi * step / max(steps, 1))) / 2)
+    )
+    for _ in track(range(steps), stage, console=Console(stderr=True), transient=True):
+        optimiser.zero_grad()
+        loss().backward()
+        torch.nn.utils.clip_grad_norm_(connector.parameters(), 1.0)
+        optimiser.step()
+        schedule.step()
+
+
+def _mirrored(examples: list[Example]) -> list[Example]:
+    """Each twice, with the right option under another letter, so that a taste for letters cancels."""
+    return examples + [
+        (clip, replace(ask, options=ask.options[1:] + ask.options[:1]), (truth - 1) % len(ask.options))
+        for clip, ask, truth in examples
+    ]
 
 
 def _truths(task: Task, clips: Sequence[Clip]) -> list[str]:
