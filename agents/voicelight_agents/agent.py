@@ -45,7 +45,7 @@ class Agent:
         lora: Path | None = None,
     ) -> "Agent":
         """Load the models by name and run each once, as their first run is slow. Blocks."""
-        lora = lora or (FOLDER if llm == MODEL and (FOLDER / "adapter_config.json").exists() else None)
+        lora = lora or (FOLDER if llm == MODEL else None)
         chat = Endpoint(llm_url, llm) if llm_url else LocalLLM(llm, lora=lora, threads=THREADS)
         # A small model that is offered tools and was not taught them only talks about them.
         tools = [CALCULATOR, CLOCK] if llm_url or lora else []

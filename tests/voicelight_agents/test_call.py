@@ -52,6 +52,18 @@ def test_a_real_recording_gets_an_answer_from_the_local_models(command, data, wh
     assert not agent[: 3 * audio.SAMPLE_RATE].any()
 
 
+def test_the_local_model_says_a_bridge_and_then_the_result(command, recording, whisper):
+    status, out = command(recording("What is seventeen times twenty-three?"), "--json")
+    assert not status
+    _, bridge, call, result, answer = json.loads(out)["history"]
+    assert 1 <= len(bridge["content"].split()) <= 12
+    assert bridge["content"].isascii()
+    assert call["tool_calls"][0]["function"]["name"] == "calculate"
+    assert json.loads(result["content"]) == {"result": "391"}
+    assert "391" in answer["content"]
+    assert "391" in whisper.transcribe(audio.read_channels("call.wav")[1])
+
+
 def test_an_endpoint_gets_its_own_key_and_uses_a_tool(command, recording, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "for-openai")
     monkeypatch.setenv("VOICELIGHT_LLM_API_KEY", "for-this")
@@ -67,11 +79,13 @@ def test_an_endpoint_gets_its_own_key_and_uses_a_tool(command, recording, server
     assert {request["key"] for request in server.requests} == {"Bearer for-this"}
 
 
-def test_a_failing_llm_is_an_error_and_the_audio_is_kept(command, recording, server):
+def test_a_failing_llm_is_an_error_and_the_audio_is_kept(command, recording, server, tmp_path):
+    (tmp_path / "call.wav").write_text("an earlier call")
     server.answer = lambda messages: 404
     status, _ = command(recording("Good morning to you."), "--llm-url", server.url, "--llm", "m")
     assert "no such model" in status
-    assert audio.read_channels("call.wav")[0].any()
+    assert audio.read_channels("call-2.wav")[0].any()
+    assert (tmp_path / "call.wav").read_text() == "an earlier call"
 
 
 @pytest.mark.parametrize(
@@ -82,6 +96,7 @@ def test_a_failing_llm_is_an_error_and_the_audio_is_kept(command, recording, ser
         (["turn.wav", "-o", "turn.wav"], "is one of the recordings"),
         (["turn.wav", "-o", "nowhere/call.wav"], "cannot be written"),
         (["turn.wav", "--event-log", "notes.txt"], "already exists"),
+        (["turn.wav", "--lora", "nowhere"], "adapter_config.json"),
         (["turn.wav", "--llm-url", "localhost", "--llm", "m"], "must start with http"),
     ],
 )

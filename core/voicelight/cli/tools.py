@@ -36,9 +36,9 @@ def tool_corpus(
     ] = None,
     tools: Tools = "voicelight_agents.lora.tools:FOR_CORPUS",
     instructions: Annotated[str, typer.Option(help="The agent's system message.")] = INSTRUCTIONS,
-    train: Size = 800,
+    train: Size = 600,
     dev: Size = 0,
-    test: Size = 200,
+    test: Size = 150,
 ) -> None:
     """Write dialogues in which an assistant says a few words, calls a tool, and goes on."""
     if not (teacher_url or clinc):
