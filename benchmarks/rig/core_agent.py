@@ -56,7 +56,8 @@ class CoreAgent:
     async def start(self) -> None:
         config = self.conversation.config
         await load(config)
-        self.conversation.start(self, Playout(RATE), speculate=config.speculation == "always")
+        prepares = "speech" if config.speculation == "always" else "nothing"
+        self.conversation.start(self, Playout(RATE), prepares=prepares)
         self._tasks.append(asyncio.create_task(self._read_transcripts()))
 
     async def stop(self) -> None:

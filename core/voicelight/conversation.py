@@ -9,6 +9,7 @@ from typing import Generic, Protocol
 from voicelight import audio
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
+from voicelight.control.candidates import Prepared
 from voicelight.control.config import Config, check_choice
 from voicelight.control.controller import Controller
 from voicelight.evidence.listener import Listener
@@ -74,12 +75,12 @@ class Conversation(Generic[Cue]):
         self._generating = self._replying = self._cutting = self._revoking = False
         self._alive_t = -math.inf
 
-    def start(self, host: Host[Cue], playout: Playout[Cue], *, speculate: bool = False) -> None:
-        self._journal.open(self.config, speculate=speculate)
+    def start(self, host: Host[Cue], playout: Playout[Cue], *, prepares: Prepared = "nothing") -> None:
+        self._journal.open(self.config, prepares=prepares)
         self.playout, self._host = playout, host
         self._loop = asyncio.get_running_loop()
         self._started_t = self._loop.time()
-        self._controller = Controller(self.config, speculate=speculate)
+        self._controller = Controller(self.config, prepares=prepares)
         self.listener = Listener(self.config, clock=lambda: self.now, report=self.tell, fail=self.fail)
         self._tasks = [
             asyncio.create_task(job) for job in (self._act(), self._play(), *self.listener.lanes())

@@ -19,8 +19,9 @@ from pydantic import BaseModel, TypeAdapter
 
 from voicelight import audio
 from voicelight.control import words
+from voicelight.control.candidates import Prepared
 from voicelight.control.commands import Command
-from voicelight.control.config import Config
+from voicelight.control.config import Config, check_choice
 from voicelight.control.controller import Controller
 from voicelight.control.events import Event, Preset, PresetChanged, Tick
 from voicelight.latency import Latency
@@ -60,7 +61,7 @@ def record(item: Record) -> dict[str, Any]:
 class EventLog:
     """Writes one call's log. It never overwrites a file."""
 
-    def __init__(self, place: Path | str, config: Config, *, speculate: bool) -> None:
+    def __init__(self, place: Path | str, config: Config, *, prepares: Prepared) -> None:
         path = Path(place)
         if path.is_dir() or str(place).endswith("/"):
             path /= f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}.jsonl"
@@ -77,7 +78,7 @@ class EventLog:
             self._files = files.pop_all()
         options = {name: getattr(config, name) for name in _Options.model_fields}
         options |= {"acknowledgements": sorted(config.acknowledgements), "bridges": [*config.bridge_phrases]}
-        self._write({"type": "voicelight_log", "version": VERSION, "speculate": speculate, "config": options})
+        self._write({"type": "voicelight_log", "version": VERSION, "prepares": prepares, "config": options})
 
     def write(self, item: Record) -> None:
         data = record(item)
@@ -99,7 +100,7 @@ class EventLog:
 @dataclass(frozen=True, slots=True)
 class LoggedCall:
     config: Config
-    speculate: bool
+    prepares: Prepared
     records: list[Record]
 
     def replay(self, preset: Preset | None = None) -> Iterator[Command]:
@@ -107,7 +108,7 @@ class LoggedCall:
         if not self.config.log_words:
             raise ValueError("this log was written without words, so its decisions cannot be replayed")
         config = replace(self.config, preset=preset) if preset else self.config
-        controller = Controller(config, speculate=self.speculate)
+        controller = Controller(config, prepares=self.prepares)
         for event in self.records:
             if not isinstance(event, Event) or (preset and isinstance(event, Tick | PresetChanged)):
                 continue
@@ -122,11 +123,12 @@ def read(path: Path) -> LoggedCall:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     try:
         header = json.loads(lines[0][1])
-        version, speculate, options = header["version"], header["speculate"], header["config"]
-        config = Config(**dict(_Options(**options))) if version == VERSION else None
+        if (version := header["version"]) == VERSION:
+            config = Config(**dict(_Options(**header["config"])))
+            check_choice("prepares", header["prepares"], Prepared)
     except (IndexError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a VoiceLight event log") from error
-    if config is None:
+    if version != VERSION:
         raise ValueError(f"{path} has log format {version}, and this release reads format {VERSION}")
     adapters = {name: TypeAdapter(kind) for name, kind in _KINDS.items()}
     records: list[Record] = []
@@ -138,7 +140,7 @@ def read(path: Path) -> LoggedCall:
             if number == lines[-1][0] and not text.rstrip(" ").endswith(("\n", "}")):
                 break
             raise ValueError(f"{path}, line {number}: not an event or command") from error
-    return LoggedCall(config, bool(speculate), records)
+    return LoggedCall(config, header["prepares"], records)
 
 
 def _finite(number: str) -> float:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from voicelight import telemetry
 from voicelight.audio import Samples
+from voicelight.control.candidates import Prepared
 from voicelight.control.config import Config
 from voicelight.eventlog import EventLog, Record
 from voicelight.latency import Stopwatch
@@ -28,9 +29,9 @@ class Journal:
         self._log: EventLog | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def open(self, config: Config, *, speculate: bool) -> None:
+    def open(self, config: Config, *, prepares: Prepared) -> None:
         if config.event_log:
-            self._log = EventLog(config.event_log, config, speculate=speculate)
+            self._log = EventLog(config.event_log, config, prepares=prepares)
             self.subscribers.append(self._log.write)
 
     def close(self) -> None:

@@ -32,8 +32,8 @@ def run(
     Words come from `transcripts`, else from `recognise` at each pause. With neither, speech is
     written as `UNTRANSCRIBED` and judged by its sound alone.
     """
-    # A controller that speculates commits when the reply may be heard, and no sooner.
-    controller, detector = Controller(config, speculate=True), VoiceDetector()
+    # With its reply prepared, a controller commits when the reply may be heard, and no sooner.
+    controller, detector = Controller(config, prepares="speech"), VoiceDetector()
     judge = Judge(language=config.language, smart_turn=config.smart_turn)
     pending = deque(sorted(transcripts or (), key=lambda transcript: transcript.t))
 

@@ -94,8 +94,8 @@ class LiveKitHost:
         """LiveKit announces every agent, the first too, after its outputs are set and before `on_enter`."""
         session, mode = self._session, self._conversation.config.speculation
         if not self._tasks:
-            speculate = speculation.allows_llm(mode, session, agent)
-            self._conversation.start(self, self._stage.sized_playout(), speculate=speculate)
+            prepares = speculation.prepares(mode, session, agent)
+            self._conversation.start(self, self._stage.sized_playout(), prepares=prepares)
             self._tasks = [
                 asyncio.create_task(job) for job in (self._turns.deliver(), self._stage.captions.run())
             ]

@@ -6,6 +6,7 @@ from livekit.agents import Agent, AgentSession, llm
 from livekit.agents.utils import is_given
 
 from livekit_voicelight.hooks import overrides
+from voicelight.control.candidates import Prepared
 from voicelight.control.config import Speculation
 
 # One request, one response, and nothing kept in between. By name, since each is a package of its own.
@@ -16,6 +17,12 @@ _STATELESS_LLMS = {
     "livekit.plugins.google.llm",
     "livekit.plugins.openai.llm",
 }
+
+
+def prepares(mode: Speculation, session: AgentSession[Any], agent: Agent) -> Prepared:
+    if not allows_llm(mode, session, agent):
+        return "nothing"
+    return "speech" if allows_tts(mode, agent) else "text"
 
 
 def allows_llm(mode: Speculation, session: AgentSession[Any], agent: Agent) -> bool:

@@ -65,8 +65,8 @@ class PipecatHost:
             self._tools.guard(service, lambda: self._speculator.is_open)
         self._tts = self._tts or (found.ttss[0] if len(found.ttss) == 1 else None)
         llm = self._llm or (found.llms[0] if len(found.llms) == 1 else None)
-        speculate = self._speculator.attach(llm, self._tts)
-        self._conversation.start(self, self.playout.sized_for(found), speculate=speculate)
+        prepares = self._speculator.attach(llm, self._tts)
+        self._conversation.start(self, self.playout.sized_for(found), prepares=prepares)
         await twilio.attach(found.output, self._conversation.playout.position)
         if len(found.stts) == 1 and (source := getattr(found.stts[0], "acoustic_source", None)):
             self._conversation.listener.judge.use(source)

@@ -24,6 +24,7 @@ from pipecat_voicelight.prefetch import Prefetch
 from pipecat_voicelight.turns import VoiceLightTurnStop
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
+from voicelight.control.candidates import Prepared
 from voicelight.conversation import Conversation
 
 # One request, one response, and nothing kept in between. By name, since each needs its own extra.
@@ -49,8 +50,8 @@ class Speculator:
     def is_open(self) -> bool:
         return self._basis is not None
 
-    def attach(self, llm: LLMService[Any] | None, tts: TTSService | None) -> bool:
-        """Decide, from the configuration and the services, whether this call speculates."""
+    def attach(self, llm: LLMService[Any] | None, tts: TTSService | None) -> Prepared:
+        """Decide, from the configuration and the services, how much this call speculates."""
         mode = self._conversation.config.speculation
         always = mode == "always"
         # A processor ahead of the LLM, such as a memory service, would see withdrawn turns.
@@ -59,13 +60,13 @@ class Speculator:
             or not llm
             or not (always or (_is_one_of(llm, _STATELESS_LLMS) and self._user.next is llm))
         ):
-            return False
+            return "nothing"
         llm.add_event_handler("on_before_push_frame", self._use_live_context)
         # These deliver their audio apart from the request, where it cannot be held back.
         streams = isinstance(tts, WebsocketService | KyutaiTTSService)
         if tts and not streams and (always or _is_one_of(tts, _STATELESS_TTSS)):
             self._prefetch = Prefetch(llm, tts)
-        return True
+        return "speech" if self._prefetch else "text"
 
     async def open(self, command: cmd.Speculate) -> None:
         tools = self._user.context.tools

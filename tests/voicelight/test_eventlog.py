@@ -68,7 +68,7 @@ def test_words_can_be_left_out_and_audio_asked_for(tmp_path):
 
 def test_a_log_is_never_overwritten(logged):
     with pytest.raises(FileExistsError):
-        eventlog.EventLog(logged[0], Config(), speculate=False)
+        eventlog.EventLog(logged[0], Config(), prepares="nothing")
 
 
 def test_format_1_opens_whole():

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from voicelight.cli import eval_turns, tools, train_turns, train_wording
+from voicelight.cli import decide, eval_turns, tools, train_connector, train_turns, train_wording
 from voicelight.cli.replay import replay
 from voicelight.cli.serve import serve
 from voicelight.cli.timeline import timeline
@@ -17,6 +17,7 @@ app.add_typer(evaluate, name="eval")
 
 app.command()(replay)
 app.command()(timeline)
+app.command()(decide.decide)
 app.command()(serve)
 for command in (
     train_turns.label_calls,
@@ -28,12 +29,14 @@ for command in (
     train_wording.wording,
     train_wording.onset,
     train_wording.fusion,
+    train_connector.connector,
     tools.tool_corpus,
     tools.tool_lora,
 ):
     train.command()(command)
 evaluate.command()(eval_turns.turns)
 evaluate.command()(eval_turns.overlap)
+evaluate.command("decisions")(decide.evaluate)
 evaluate.command("tools")(tools.evaluate)
 
 

@@ -1,9 +1,16 @@
 """Speculative replies: at most one open, and a cap on how many one turn may waste."""
 
+from typing import Literal
+
 from voicelight.control import commands as cmd
 from voicelight.control import words
 from voicelight.control.step import Step
 
+Prepared = Literal["nothing", "text", "speech"]
+"""How much of a reply the call's services can make in private."""
+
+# The rest takes a quick service about this long, so a commit comes that much sooner, and its sound waits.
+HEAD_START_S: dict[Prepared, float] = {"nothing": 0.5, "text": 0.2, "speech": 0.0}
 MAX_PER_TURN = 5
 MAX_ON_INTERIMS = 2  # so that wrong guesses leave some for the final transcript
 

@@ -18,7 +18,7 @@ from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.control.agent import Agent
 from voicelight.control.caller import Burst, Caller
-from voicelight.control.candidates import Candidates
+from voicelight.control.candidates import HEAD_START_S, Candidates, Prepared
 from voicelight.control.config import Config
 from voicelight.control.draft import Draft
 from voicelight.control.step import Step
@@ -32,7 +32,6 @@ ABANDON_AFTER_S = 3.0
 LONGEST_TURN_S = 120.0
 BRIDGE_AFTER_S = 0.7
 TOOL_PATIENCE_S = 5.0  # a commit waits this long for a running tool, so that the LLM sees its result
-HEAD_START_S = 0.5  # with no private reply, a commit comes this much sooner, and its sound waits
 SURE_BARGE_IN = 0.9
 UNLIKELY_END = 0.05  # below this, a candidate would only be waste
 
@@ -47,9 +46,9 @@ class _Turn:
 
 
 class Controller:
-    def __init__(self, config: Config, *, speculate: bool = False) -> None:
+    def __init__(self, config: Config, *, prepares: Prepared = "nothing") -> None:
         self._config = config
-        self._speculate = speculate
+        self._prepares = prepares
         self._policy = WaitPolicy(config.preset)
         self._expectation: ev.Expectation = "speech"
         self._caller = Caller()
@@ -245,14 +244,14 @@ class Controller:
             scored
             and complete
             and not (draft.interim or draft.undecided)
-            and step.reached(answer_t if self._speculate else answer_t - HEAD_START_S)
+            and step.reached(answer_t - HEAD_START_S[self._prepares])
             and (not caller.sounding or step.reached(caller.bursts[-1].start_t + ONSET_DOUBT_S))
             and (not self._agent.blocking_tools or step.reached(pause_t + TOOL_PATIENCE_S))
         )
         if ready:
             self._answer_t = answer_t
             self._close_turn(step, "silence", p_end)
-        elif self._speculate and not self._agent.tools:
+        elif self._prepares != "nothing" and not self._agent.tools:
             # An interim result that came before the speech ended cannot hold its last word.
             whole = scored and draft.changed_t > pause_t if draft.interim else complete
             if whole and (p_end is None or not scored or p_end >= UNLIKELY_END):

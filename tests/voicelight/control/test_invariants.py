@@ -24,7 +24,7 @@ class Run:
 
     def __init__(self, rng, length=40):
         self.rng, self.t = rng, 0.0
-        self.controller = Controller(Config(), speculate=True)
+        self.controller = Controller(Config(), prepares="speech")
         self.items = []
         self._words = 0
         for _ in range(length):
@@ -165,7 +165,7 @@ def test_no_withdrawn_candidate_is_promoted_in_ten_thousand_orders():
 def test_a_log_replays_to_the_same_commands(tmp_path):
     for seed in range(20):
         run = Run(random.Random(seed), length=80)
-        log = eventlog.EventLog(path := tmp_path / f"{seed}.jsonl", Config(), speculate=True)
+        log = eventlog.EventLog(path := tmp_path / f"{seed}.jsonl", Config(), prepares="speech")
         for item in run.items:
             log.write(item)
         log.close()
