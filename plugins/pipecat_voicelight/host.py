@@ -5,7 +5,6 @@ from typing import Any
 from pipecat.audio.vad.vad_analyzer import VADParams
 from pipecat.frames import frames as f
 from pipecat.metrics.metrics import ProcessingMetricsData, TurnMetricsData
-from pipecat.processors.aggregators.llm_context import LLMContextMessage
 from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregator
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.processors.frameworks.rtvi.frames import RTVIClientMessageFrame
@@ -43,7 +42,7 @@ class PipecatHost:
         self._activity_t = 0.0
         self._heard = f.TranscriptionFrame("", "", "")  # the STT's latest final, for its metadata
         self._committing: f.TranscriptionFrame | None = None
-        self._committed: LLMContextMessage | None = None
+        self._committed: object = None  # the last commit's message
 
     def attach(self, user: LLMUserAggregator, history: History) -> None:
         self._user, self._history = user, history

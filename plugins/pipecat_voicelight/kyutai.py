@@ -72,7 +72,7 @@ class KyutaiTTSService(TTSService):
         await self.on_audio_context_interrupted(context_id)
 
     async def cleanup(self) -> None:
-        await super().cleanup()  # type: ignore[no-untyped-call]
+        await super().cleanup()
         for context_id in list(self._utterances):
             await self.on_audio_context_interrupted(context_id)
 

@@ -35,7 +35,8 @@ def aligned_word_ends(words: Sequence[str], samples: Samples, rate: int) -> list
     ends_s = word_ends(words, samples, rate, complete=True)
     misfit, spoken = _misfit(samples, rate)
     count = misfit.shape[1] - 1
-    kinds, centres, last_of_word = [PAUSE], [0.0], []
+    kinds, centres = [PAUSE], [0.0]
+    last_of_word: list[int] = []
     for word, start_s, end_s in zip(words, [0.0, *ends_s], ends_s, strict=False):
         sounds = _sounds(word)
         kinds += [*sounds, PAUSE]

@@ -16,6 +16,7 @@ from voicelight.playout.estimate import PHRASE_END_S, spoken_s, word_ends
 Cue = TypeVar("Cue")
 
 _SILENT = 10 ** (-45 / 20)
+_DIED_AWAY = 10 ** (-25 / 20)  # of a word's peak
 _SHORTEST_WORD_S = 0.07
 
 
@@ -213,7 +214,8 @@ class Utterance(Generic[Cue]):
         """A word is over where its sound is, which can be well before the next one starts."""
         while self._untrimmed and self._untrimmed[0].end <= self.length:
             word = self._untrimmed.popleft()
-            loud = np.flatnonzero(np.abs(self._buffer[word.start : int(word.end)]) > _SILENT)
+            level = np.abs(self._buffer[word.start : int(word.end)])
+            loud = np.flatnonzero(level > max(_SILENT, _DIED_AWAY * level.max(initial=0)))
             if len(loud):
                 word.end = (word.start or 0) + int(loud[-1])
 
