@@ -31,7 +31,7 @@ class Clip(BaseModel):
     channel: int | None = Field(default=None, ge=0, le=1)
     split: Split
     speaker: str = ""
-    text: str = ""
+    text: str | None = None
     speech: list[Span] = []
     # For the pause after each span of speech: 1 if it ended the turn, 0 if not, None if nobody knows,
     ends: list[float | None] = []

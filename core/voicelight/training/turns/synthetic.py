@@ -186,7 +186,7 @@ def synthesise(
                 _add_turn(timeline, before[-1], turn, [part * gain for part in parts], sound)
             if words and rng.random() < 0.25:
                 word = words[rng.integers(len(words))]
-                kind: Any = "backchannel" if word.text in _FEEDBACK else "interruption"
+                kind: Any = "backchannel" if (word.text or "") in _FEEDBACK else "interruption"
                 timeline.overlap([at_level(word.audio(), -20)], kind, None)
         timeline.save(out / clip.file)
         clip.taught = [None] * len(clip.speech)
