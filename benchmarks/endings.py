@@ -20,8 +20,12 @@ GROUPS = [
     ["punctuation"],
     ["wording"],
     ["smart_turn"],
+    ["adapter"],
     ["wording", "punctuation"],
+    ["adapter", "smart_turn"],
     ["smart_turn", "wording", "punctuation"],
+    ["adapter", "wording", "punctuation"],
+    ["adapter", "smart_turn", "wording", "punctuation"],
 ]
 HOLDS_PER_TURN = 1.6
 # The call benchmark's services, and how long after its start a sound holds a reply back.

@@ -26,8 +26,8 @@ class Curve:
 
 
 CURVES: dict[Preset, Curve] = {
-    "eager": Curve(even_s=0.65, least_s=0.2, most_s=1.8, timer_s=0.7),
-    "balanced": Curve(even_s=1.0, least_s=0.2, most_s=2.2, timer_s=1.0),
+    "eager": Curve(even_s=0.55, least_s=0.2, most_s=1.8, timer_s=0.7),
+    "balanced": Curve(even_s=0.9, least_s=0.2, most_s=2.2, timer_s=1.0),
     "patient": Curve(even_s=1.5, least_s=0.4, most_s=3.5, timer_s=1.5),
 }
 

@@ -17,8 +17,8 @@ BIAS = "bias"
 MARGIN = 0.01
 # Set by judgement, since no corpus records an STT's own end-of-turn signal: about 5 to 1.
 STT_WEIGHT = 0.35
-# "I'd like to, um" is unfinished however final it sounds, so the other sources can at most triple the
-# probability that the words give. Nor can they overturn the tenth digit of a phone number.
+# "I'd like to, um" is unfinished however final it sounds, so sound can at most triple the probability
+# that the words or a comma give. Nor can it overturn the tenth digit of a phone number.
 MOST_OVER_WORDS, LEAST = 3, 0.03
 PLAINLY_FINISHED, THEN_AT_LEAST = 0.95, 0.6
 
@@ -33,11 +33,10 @@ class Fusion:
         odds = {BIAS: 1.0} | {name: logit(p, MARGIN) for name, p in sources.items()}
         weights = next(weights for weights in self._regressions if weights.keys() <= odds.keys())
         p_end = logistic(sum(w * odds.get(name, 0) for name, w in {"stt": STT_WEIGHT, **weights}.items()))
-        if (words := sources.get("wording")) is None:
-            return p_end
-        if words > PLAINLY_FINISHED:
-            return max(p_end, THEN_AT_LEAST)
-        return min(p_end, max(MOST_OVER_WORDS * words, LEAST))
+        if sources.get("wording", 0) > PLAINLY_FINISHED:
+            p_end = max(p_end, THEN_AT_LEAST)
+        written = min(sources.get("wording", 1), sources.get("punctuation", 1))
+        return min(p_end, max(MOST_OVER_WORDS * written, LEAST))
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps({"version": 2, "regressions": self._regressions}, indent=2) + "\n")

@@ -9,7 +9,7 @@ from typing import Protocol
 from voicelight.audio import Samples
 from voicelight.control.commands import Score
 from voicelight.control.events import Evidence
-from voicelight.evidence import fusion, wording
+from voicelight.evidence import adapter, fusion, onset, wording
 from voicelight.evidence.runtime import WEIGHTS, session
 from voicelight.evidence.smart_turn import SmartTurn, locate
 
@@ -32,6 +32,8 @@ class AcousticSource(Protocol):
 def load(smart_turn: Path | None = None) -> None:
     """Open the weights that all calls share. Blocks, but never for a download."""
     session(WEIGHTS / "silero_vad.onnx")
+    onset.net()
+    adapter.shipped()
     wording.shipped()
     fusion.shipped()
     if model := smart_turn or locate():
@@ -53,7 +55,9 @@ class Judge:
     ) -> None:
         self.language = language
         self.failures: Counter[str] = Counter()
-        self.acoustic = [SmartTurn(smart_turn)] if acoustic is None else list(acoustic)
+        self.acoustic: list[AcousticSource] = (
+            [adapter.Stream(), SmartTurn(smart_turn)] if acoustic is None else list(acoustic)
+        )
         self._pause: tuple[float, dict[str, float | None]] | None = None
 
     def use(self, source: AcousticSource) -> None:
@@ -62,7 +66,7 @@ class Judge:
 
     def hear(self, samples: Samples, *, agent_speaking: bool) -> None:
         """Take the caller's next 16 kHz audio."""
-        for source in self.acoustic:
+        for source in self._listening():
             self._ask(source.name, source.hear, samples, agent_speaking=agent_speaking)
 
     def start_turn(self) -> None:
@@ -72,18 +76,26 @@ class Judge:
     def score(self, request: Score, *, stt_says_end: bool | None = None) -> Evidence:
         """Answer the controller. The first request of a pause runs the acoustic models, and blocks."""
         if self._pause is None or self._pause[0] != request.pause_t:
-            self._pause = request.pause_t, {s.name: self._ask(s.name, s.p_end) for s in self.acoustic}
+            self._pause = request.pause_t, {s.name: self._ask(s.name, s.p_end) for s in self._listening()}
         answers = self._pause[1] | {
             "wording": self._ask("wording", self._read, request),
             "punctuation": wording.punctuation(request.text),
             "stt": None if stt_says_end is None else float(stt_says_end),
         }
         sources = {name: p for name, p in answers.items() if p is not None}
+        if request.text and "wording" not in sources and SmartTurn.name in sources:
+            sources.pop(adapter.Stream.name, None)  # The words are not English, whatever the STT says.
         return Evidence(request.t, request.pause_t, request.text, fusion.shipped()(sources), sources)
 
     def p_backchannel(self, text: str, agent_text: str) -> float | None:
         """The probability that these words, said over the agent's, only acknowledge them."""
         return wording.shipped().p_backchannel(text, agent_text, self.language)
+
+    def _listening(self) -> list[AcousticSource]:
+        """The adapter knows only English."""
+        return [
+            s for s in self.acoustic if s.name != adapter.Stream.name or wording.is_english(self.language)
+        ]
 
     def _read(self, request: Score) -> float | None:
         return wording.shipped().p_end(request.text, request.agent_text, request.expectation, self.language)

@@ -26,6 +26,10 @@ ENDINGS = ("ing", "ed", "ly", "'s", "s", "")
 CLASSES = (DIGIT, LETTER, *(f"<-{ending}>" for ending in ENDINGS))
 
 
+def is_english(language: str) -> bool:
+    return re.split("[-_]", language.lower())[0] in ("en", "eng", "english")
+
+
 def word_class(token: str) -> str:
     if token.isdigit():
         return DIGIT
@@ -73,7 +77,7 @@ class Wording:
 
     def _knows(self, read: list[str], language: str) -> bool:
         """The words are checked too, since an STT need not say that the caller has changed language."""
-        if not read or re.split("[-_]", language.lower())[0] not in ("en", "eng", "english"):
+        if not read or not is_english(language):
             return False
         words = [token for token in read[-LAST_WORDS:] if not token.isdigit()]
         if sum(not word.isascii() for word in words) * 3 > len(words):

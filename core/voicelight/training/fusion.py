@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from voicelight.audio import SAMPLE_RATE, read
 from voicelight.control.commands import Score
+from voicelight.evidence.adapter import Stream
 from voicelight.evidence.fusion import BIAS, MARGIN, Fusion
 from voicelight.evidence.judge import Judge
 from voicelight.evidence.runtime import logit
@@ -21,6 +22,9 @@ from voicelight.training.wording_data import Row, read_rows
 
 # The silence that a live judge has heard when it is asked, and the speech before a turn is announced.
 SILENCE_S, ANNOUNCED_S = 0.19, 0.15
+# The adapter learnt from other speakers of the same corpora, and on a corpus that it has not seen it is
+# no better than Smart Turn. Noise of this size on its log odds makes it so here, and sets its weight.
+UNSEEN_NOISE, DRAWS = {"adapter": 1.7}, 20
 
 
 class Pause(NamedTuple):
@@ -35,7 +39,7 @@ def pauses_in(turn: Row, audio: Path) -> Iterator[Pause]:
     samples, parts = read(audio / turn["file"]), turn["parts"]
     # A clip that stops with its last word would give the end away.
     samples = np.concatenate([samples, room_noise(samples, SAMPLE_RATE, np.random.default_rng(0))])
-    judge = Judge(acoustic=[SmartTurn()])
+    judge = Judge(acoustic=[Stream(background=False), SmartTurn()])
     heard = round((parts[0]["start"] + ANNOUNCED_S) * SAMPLE_RATE)
     judge.hear(samples[:heard], agent_speaking=False)
     judge.start_turn()
@@ -71,6 +75,8 @@ def fit(pauses: Sequence[Pause]) -> Fusion:
 def _regress(pauses: Sequence[Pause], names: tuple[str, ...]) -> dict[str, float]:
     pauses = [pause for pause in pauses if pause.sources.keys() >= set(names)]
     odds = [[0, *(logit(pause.sources[name], MARGIN) for name in names)] for pause in pauses]
-    model = LogisticRegression(C=0.3).fit(odds, [pause.hold_s is None for pause in pauses])
+    noise = [0, *(UNSEEN_NOISE.get(name, 0) for name in names)]
+    drawn = np.random.default_rng(0).normal(odds * DRAWS, noise)
+    model = LogisticRegression(C=0.3 / DRAWS).fit(drawn, [pause.hold_s is None for pause in pauses] * DRAWS)
     weights = np.r_[model.intercept_, model.coef_[0, 1:]].round(3).tolist()
     return dict(zip((BIAS, *names), weights, strict=True))

@@ -48,7 +48,7 @@ def test_the_score_does_not_depend_on_how_the_audio_is_cut(samples):
     for chunk in np.array_split(samples, 97):
         streamed.hear(chunk, agent_speaking=False)
     evidence = whole.score(REQUEST)
-    assert evidence.sources.keys() > {"wording", "punctuation"}
+    assert evidence.sources.keys() == {"adapter", "smart_turn", "wording", "punctuation"}
     assert streamed.score(REQUEST).sources == pytest.approx(evidence.sources, abs=0.01)
 
 
@@ -89,6 +89,12 @@ def test_another_language_is_judged_by_its_sound_and_waits_lie_within_stocks(tex
     assert "wording" not in Judge(language="es", acoustic=[]).score(request).sources
     finished, unfinished = (WaitPolicy().wait_s(p_end(p, request, "es")) for p in (0.99, 0.01))
     assert 0.2 <= finished < 0.85 < unfinished < STOCK_FALLBACK_S
+
+
+@pytest.mark.parametrize("language", ["es", "en"])
+def test_the_english_adapter_has_no_say_in_another_language(language):
+    judge = Judge(language=language, acoustic=[Fixed(0.9), Fixed(0.1, "adapter")])
+    assert judge.score(replace(REQUEST, text="quiero reservar una mesa")).sources == {"smart_turn": 0.9}
 
 
 def test_smart_turn_gets_the_features_that_pipecat_gives_it(samples):
