@@ -35,6 +35,7 @@ class Batcher(Generic[Job, Result]):
     ) -> None:
         self._name, self._work, self._largest, self._tick_s = name, work, largest, tick_s
         self._waiting: dict[asyncio.Future[Result], tuple[Job, float]] = {}
+        self.late_s = 0.0  # The most that recent jobs took beyond a tick. It fades over some 20 batches.
         self._arrived = asyncio.Event()
         self._delay, self._size = metrics.delay.labels(name), metrics.batch.labels(name)
         metrics.waiting.labels(name).set_function(lambda: self.waiting)
@@ -81,6 +82,8 @@ class Batcher(Generic[Job, Result]):
         except Exception:
             logger.exception("The %s failed", self._name)
             results = [Refused(HTTPStatus.INTERNAL_SERVER_ERROR, f"the {self._name} failed") for _ in batch]
+        longest_s = loop.time() - min(since_t for _, since_t in batch.values())
+        self.late_s = max(longest_s - self._tick_s, 0.95 * self.late_s)
         for (future, (_, since_t)), result in zip(batch.items(), results, strict=True):
             self._delay.observe(loop.time() - since_t)
             if future.cancelled():

@@ -18,6 +18,7 @@ from voicelight.serve.metrics import Metrics
 
 LARGEST_BATCH = 32
 MOST_ASKS_WAITING = 1  # One more, and the caller's own Smart Turn would answer sooner.
+LATE_S = 0.025  # Past this, Smart Turn would be taking CPU that the adapter needs.
 
 
 class Socket(Protocol):
@@ -28,7 +29,7 @@ class Socket(Protocol):
 
 
 class Models:
-    """The two models that all streams share. Each has a thread, so Smart Turn never holds up the adapter."""
+    """The two models that all streams share. Each has a thread, and Smart Turn gives way to the adapter."""
 
     def __init__(self, tick_s: float, metrics: Metrics) -> None:
         self.metrics = metrics
@@ -41,7 +42,7 @@ class Models:
         return [None] * len(streams)
 
     def _ask(self, sources: list[SmartTurn]) -> list[float | None]:
-        return [source.p_end() for source in sources]
+        return [source.p_end() if self.steps.late_s < LATE_S else None for source in sources]
 
 
 class Call:
@@ -129,7 +130,7 @@ class Call:
             ask_id, p_end = self._ask_id, None
             if self._models.asks.waiting < MOST_ASKS_WAITING:
                 p_end = await self._models.asks.submit(self._smart_turn)
-            else:
+            if p_end is None:
                 self._models.metrics.declined.inc()
             await self._send(wire.Answer(id=ask_id, p_end=p_end))
 

@@ -46,8 +46,9 @@ def token(monkeypatch, no_token):
 
 
 @pytest.fixture
-async def start():
+async def start(monkeypatch):
     """Starts a server on this loop. It makes decisions only if it is given a decider."""
+    monkeypatch.setattr("voicelight.serve.streams.LATE_S", 600)  # whatever else this machine is doing
     async with AsyncExitStack() as servers:
 
         async def start(*, port=0, decider=None, **options) -> Running:

@@ -5,6 +5,7 @@ import base64
 import io
 import threading
 
+import httpx
 import numpy as np
 import pytest
 
@@ -12,6 +13,7 @@ from benchmarks.servers import free_port
 from voicelight.decide import Choice, Decider, Score, YesNo, models
 from voicelight.decide.engine import Reading
 from voicelight.decide.remote import RemoteDecider
+from voicelight.decide.wire import answers_to_json
 from voicelight.evidence import wire
 from voicelight.serve import settings
 
@@ -171,3 +173,19 @@ def test_with_no_model_of_its_own_the_client_says_so(monkeypatch):
     monkeypatch.setattr(models, "open_engine", lambda _: __import__("not_installed"))
     with pytest.raises(ConnectionError, match=r"made no decision.*decide extra"):
         RemoteDecider(f"http://127.0.0.1:{free_port()}").decide(QUESTIONS, text="Hi")
+
+
+async def test_a_ray_replica_decides_as_the_plain_server_does(token, monkeypatch):
+    ray = pytest.importorskip("voicelight.serve.ray")
+    assert ray.build({"max_streams": "50", "decisions": "false", "min_replicas": "1"})
+    with pytest.raises(ValueError, match="unknown arguments: port"):
+        ray.build({"port": "1"})
+    monkeypatch.setattr(models, "open_engine", lambda _: Gated())
+    replica = object.__new__(ray.Replica)
+    await replica.__init__(settings.Settings())
+    transport = httpx.ASGITransport(replica.__serve_build_asgi_app__())
+    async with httpx.AsyncClient(transport=transport, headers=wire.credentials()) as http:
+        reply = await http.post("http://replica/v1/decide", json={"questions": DONE, "text": "Hi"})
+    await replica._service.aclose()
+    expected = Decider(Gated()).decide({"done": YesNo("Is that all?")}, text="Hi")
+    assert reply.json()["answers"] == answers_to_json(expected)

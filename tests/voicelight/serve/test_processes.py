@@ -14,6 +14,7 @@ from benchmarks.rig.livekit_agent import LiveKitAgent
 from benchmarks.rig.pipecat_agent import PipecatAgent
 from benchmarks.servers import voicelight_serve
 from voicelight.cli import app
+from voicelight.control.events import Evidence
 from voicelight.decide import Choice, models
 from voicelight.evidence import remote, wire
 
@@ -69,6 +70,7 @@ async def test_one_setting_moves_a_calls_evidence_and_decisions_to_it(
         await call.caller.play(speech(0.3, "I want my money back."))
         await call.until(lambda: decisions and call.ear.first_sound())
     assert decisions == ["a refund"] and not call.errors
+    assert {"adapter", "smart_turn"} <= call.seen(Evidence)[-1].sources.keys()
     assert server.metric("voicelight_batch_size_sum", model="adapter") > steps
 
 

@@ -104,6 +104,16 @@ async def test_a_busy_smart_turn_declines_and_holds_up_no_evidence(start, monkey
     assert await second.receive_json() == {"type": "answer", "id": 2, "p_end": 0.5}
 
 
+async def test_smart_turn_gives_way_while_evidence_is_late(start, monkeypatch):
+    socket = await (await start(tick_ms=0)).stream()
+    await socket.send_bytes(SILENCE)
+    await socket.receive_json()
+    for late_s, answered in ((0, False), (600, True)):
+        monkeypatch.setattr("voicelight.serve.streams.LATE_S", late_s)
+        await socket.send_json({"type": "ask", "id": 1})
+        assert ((await socket.receive_json())["p_end"] is not None) == answered
+
+
 async def test_the_server_outlives_a_failure_of_its_model(start, monkeypatch):
     server = await start()
     with monkeypatch.context() as broken:
