@@ -171,24 +171,20 @@ def weights(data: Path, cases: int = 150):
 
 
 @app.command()
-def objectives(corpora: list[Path], llm: str = "google/flan-t5-small", steps: int = 150):
-    """One connector is distilled. Each objective goes on from it, for the same steps on the same clips."""
+def objectives(corpora: list[Path]):
+    """Each objective from scratch, for the same steps on the same clips."""
     from voicelight.training.decisions.trainer import Recipe, Trainer
 
-    trainer = Trainer(corpora, encoder="openai/whisper-tiny", llm=llm)
+    trainer = Trainer(corpora, encoder="openai/whisper-tiny", llm=Decider().name)
 
     def show(name, scores):
-        print(f"{name:12}", *(f"{task} {score:.1%}" for task, score in scores.items()), sep="  ", flush=True)
+        print(f"{name:14}", *(f"{task} {score:.1%}" for task, score in scores.items()), sep="  ", flush=True)
 
     print("test clips:", trainer.test_clips())
-    show("probe", trainer.probes())
-    start = trainer.train(Recipe("distil", "B", steps))
-    show("start", trainer.accuracy(start))
-    for variant, objective in itertools.product("BA", ("answer", "distil", "mixed")):
-        show(
-            f"{variant} {objective}",
-            trainer.accuracy(trainer.train(Recipe(objective, variant, steps, 1), start)),
-        )
+    for layer in ("last", "middle"):
+        show(f"probe, {layer}", trainer.probes(layer))
+    for variant, objective in (("B", "distil"), ("B", "answer"), ("B", "mixed"), ("A", "mixed")):
+        show(f"{variant}, {objective}", trainer.accuracy(trainer.train(Recipe(objective, variant))))
 
 
 if __name__ == "__main__":

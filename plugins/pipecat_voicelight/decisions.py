@@ -28,7 +28,7 @@ class VoiceLightClassifier(pc.BaseClassifier):
     """A `Decider` for whatever takes a Pipecat classifier. It answers or raises within `timeout_s`."""
 
     def __init__(self, decider: Decider | None = None, *, timeout_s: float = 10.0, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**kwargs)  # type: ignore[no-untyped-call]
         self._decider, self._timeout_s = decider or Decider(), timeout_s
 
     @property

@@ -49,7 +49,8 @@ def decide(
     if text is not None and (len(files or []) > 1 or any(map(_is_transcript, files or []))):
         raise ValueError("--text is the transcript of at most one recording")
     decider = _decider(model, url, vllm, api_key, orders)
-    for file in _progress([*(files or [None])], "Deciding"):
+    turns: list[Path | None] = [*files] if files else [None]
+    for file in _progress(turns, "Deciding"):
         try:
             if file and _is_transcript(file):
                 request = Request(asked, text=file.read_text("utf-8-sig"), context=context)

@@ -20,7 +20,9 @@ def connector(
         typer.Option(help="The transcript, the voice's labels, or both."),
     ] = "mixed",
     variant: Annotated[Literal["A", "B"], typer.Option(help="A also attends to inner layers.")] = "B",
-    steps: Annotated[int, typer.Option(min=1, help="Of 16 clips each.")] = 300,
+    layer: Annotated[Literal["last", "middle"], typer.Option(help="The encoder's layer to read.")] = "middle",
+    steps: Annotated[int, typer.Option(min=0, help="Steps through the LLM, of 16 rows each.")] = 30,
+    warm_up: Annotated[int, typer.Option(min=0, help="Steps before those, on embeddings alone.")] = 600,
     start: Annotated[Path | None, typer.Option(exists=True, help="A connector to go on from.")] = None,
     encoder: Annotated[str, typer.Option(help="A Whisper or a Qwen3-ASR encoder.")] = "openai/whisper-tiny",
     llm: Annotated[str, typer.Option(help="A T5 or a chat model.")] = DEFAULT,
@@ -35,9 +37,9 @@ def connector(
 
     first = Checkpoint(start).ear().connector if start else None
     trainer = Trainer(corpora, encoder=encoder, llm=llm)
-    trained = trainer.train(Recipe(objective, variant, steps), first)
+    trained = trainer.train(Recipe(objective, variant, steps, warm_up, layer), first)
     save(trained, output, encoder=encoder, llm=llm)
-    accuracy, probes, clips = trainer.accuracy(trained), trainer.probes(), trainer.test_clips()
+    accuracy, probes, clips = trainer.accuracy(trained), trainer.probes(layer), trainer.test_clips()
     if as_json:
         print(json.dumps({"accuracy": accuracy, "probe": probes, "clips": clips}))
         return

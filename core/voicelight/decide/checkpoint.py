@@ -60,7 +60,7 @@ class Checkpoint:
             raise ValueError(f"{name} is not in version {FORMAT} of the connector format: train it again")
 
     def tensors(self, prefix: str) -> dict[str, Tensor]:
-        found = {}
+        found: dict[str, Tensor] = {}
         for path in sorted(self.folder.glob("*.safetensors")):
             with safe_open(path, "pt") as file:
                 names = [name for name in list(file.keys()) if name.startswith(prefix)]
@@ -94,6 +94,7 @@ class Checkpoint:
                 norm_mid="ln_mid.weight" in weights,
                 fusion_window=encoder.window if fusion else None,
                 standardise="mean" in weights,
+                from_middle=config.get("audio_layer") == "middle",
             )
             connector = Connector(shape).eval()
             connector.load_state_dict(weights | fusion)
@@ -120,6 +121,7 @@ def save(connector: Connector, folder: Path, *, encoder: str, llm: str) -> None:
         "stack_factor": connector.shape.stack,
         "projector_ln_mid": connector.shape.norm_mid,
         "audio_full_length": True,
+        "audio_layer": "middle" if connector.shape.from_middle else "last",
     }
     (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
 

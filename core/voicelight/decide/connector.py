@@ -17,7 +17,8 @@ class Shape:
     """`stack` encoder frames make one token. `fusion_window`, in frames, makes it connector A.
 
     `standardise` scales the encoder's features and adds biases. The released connectors have neither;
-    those trained here do, which lets them learn in hundreds of steps.
+    those trained here do, which lets them learn in hundreds of steps. `from_middle` swaps the last and
+    the middle layer, for an encoder like Whisper's, whose last keeps less of the voice.
     """
 
     encoder_width: int
@@ -27,6 +28,7 @@ class Shape:
     norm_mid: bool = False
     fusion_window: int | None = None
     standardise: bool = False
+    from_middle: bool = False
 
 
 class Connector(nn.Module):
@@ -48,7 +50,8 @@ class Connector(nn.Module):
     def forward(self, clips: list[Tensor]) -> list[Tensor]:
         """Each clip's [3, frames, width] states, as `Encoder` gives them, to [tokens, LLM width]."""
         lengths = [states.shape[1] for states in clips]
-        layers = torch.cat([states if self.fusion else states[:1] for states in clips], dim=1).float()
+        used = ([2, 1, 0] if self.shape.from_middle else [0, 1, 2])[: 3 if self.fusion else 1]
+        layers = torch.cat([states[used] for states in clips], dim=1).float()
         frames = (layers[0] - self.mean) / self.deviation
         if self.fusion:
             frames = frames + self.fusion(layers, lengths)

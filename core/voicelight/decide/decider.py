@@ -103,6 +103,7 @@ class Decider:
             )
             for row, request in enumerate(requests)
             for name, question in request.questions.items()
+            if jobs[row].text or jobs[row].audio is not None
         }
         waiting = {key: next(steps) for key, steps in readouts.items()}
         answers: dict[tuple[int, str], Answer] = {}
@@ -119,7 +120,10 @@ class Decider:
                 except StopIteration as done:
                     answers[key] = done.value
                     del waiting[key]
-        return [{name: answers[row, name] for name in r.questions} for row, r in enumerate(requests)]
+        return [
+            {name: answers.get((row, name), question.no_answer) for name, question in r.questions.items()}
+            for row, r in enumerate(requests)
+        ]
 
     def _job(self, request: Request, engine: Engine) -> Job:
         text = (request.text or "").strip() or None

@@ -29,7 +29,7 @@ class Encoder:
             self.mel_per_frame, self.window = 2, LONGEST_MEL // 2
         elif kind.startswith("qwen3_asr_encoder"):
             known = {name: config[name] for name in config.keys() & Qwen3ASREncoderConfig.__annotations__}
-            self._model = Qwen3ASREncoder(Qwen3ASREncoderConfig(**known, attn_implementation="sdpa"))
+            self._model = Qwen3ASREncoder(Qwen3ASREncoderConfig.from_dict(known, attn_implementation="sdpa"))
             blocks = self._model.n_window_infer // (2 * self._model.n_window)
             self.mel_per_frame, self.window = 8, blocks * math.ceil(2 * self._model.n_window / 8)
         else:

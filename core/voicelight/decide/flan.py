@@ -11,7 +11,7 @@ CONTEXT_TOKENS = 192  # only the end of a longer context is read
 class FlanPrompt:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
-        self._end = tokenizer.token_to_id("</s>")
+        self._end = tokenizer.encode("").ids
 
     def prefix(self, job: Job) -> tuple[list[int], list[int]]:
         """The tokens before the audio, and those between it and the question."""
@@ -32,7 +32,7 @@ class FlanPrompt:
             text = f"{ask.text} OPTIONS: - {' - '.join(ask.options)}"
         else:
             text = " ".join([ask.text, *map("{}. {}".format, LETTERS, ask.options)]).replace("_", " ")
-        return [*self.encode(text), self._end]
+        return [*self.encode(text), *self._end]
 
     def labels(self, ask: Ask) -> list[int]:
         labels = ask.options if _self_labelled(ask) else LETTERS[: len(ask.options)]

@@ -154,7 +154,7 @@ class LiveDecider:
 
     async def _play_opener(self, turn: _Turn, answers: Answers) -> None:
         for name, question in self._questions.items():
-            value = answers[name].value
+            value = str(answers[name].value)
             if isinstance(question, ready.Openers) and value in question.sounds:
                 await asyncio.sleep(turn.commit.t + OPENER_AFTER_S - self._conversation.now)
                 # The same recording twice running gives the trick away.

@@ -70,7 +70,8 @@ def _llm_of(checkpoint: Checkpoint, dtype: torch.dtype) -> tuple[Any, Any]:
     if not tensors:
         return _llm(checkpoint.config["text_model_id"], dtype)
     config = AutoConfig.for_model(**checkpoint.config["text_config"])
-    model, report = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].from_pretrained(
+    architecture: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+    model, report = architecture.from_pretrained(
         None, config=config, state_dict=tensors, dtype=dtype, output_loading_info=True
     )
     if report["missing_keys"]:

@@ -60,14 +60,13 @@ class Local:
         lengths = torch.tensor([len(row) for row in rows], device=model.device)
         mask = torch.arange(embeddings.shape[1], device=model.device) < lengths[:, None]
         inputs = {"inputs_embeds": embeddings, "attention_mask": mask.long(), "use_cache": False}
-        logits: Tensor
         if model.config.is_encoder_decoder:
             start = torch.full_like(lengths, model.config.decoder_start_token_id)[:, None]
             logits = model(**inputs, decoder_input_ids=start).logits[:, 0]
         else:
             self.check_length(embeddings.shape[1])
             logits = model(**inputs, logits_to_keep=lengths - 1).logits.diagonal().T
-        return logits.float()
+        return torch.as_tensor(logits, dtype=torch.float32)
 
     def check_length(self, tokens: int) -> None:
         if tokens > (limit := getattr(self.model.config, "max_position_embeddings", tokens)):

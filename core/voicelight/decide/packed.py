@@ -161,7 +161,7 @@ class Packed(Local):
         results = []
         for i, row in enumerate(rows):
             span = slice(seen - row.seen, seen + len(row.blocks))
-            kept = cache.layers if keep else []
+            kept: list[Any] = cache.layers if keep else []
             results.append(
                 (hidden[i], [torch.stack([x.keys[i, :, span], x.values[i, :, span]]) for x in kept])
             )

@@ -59,6 +59,12 @@ class _Question:
         score = sum(level * p for level, p in enumerate(by_key.values())) if self.kind == "score" else None
         return Answer(value, by_key[best], by_key, mass, score)
 
+    @property
+    def no_answer(self) -> Answer:
+        """For audio with no words in it."""
+        share = 1 / len(self.wordings)
+        return Answer(None, share, dict.fromkeys(self.wordings, share))
+
     def _value(self, key: str) -> str | bool | int:
         return key
 

@@ -81,7 +81,7 @@ class Ticker:
 
     async def _judge_overlap(self, speech: ev.SpeechStarted) -> None:
         conversation, words = self._conversation, self._words
-        if words == self._asked_words and self._memory.audio(conversation.now) is None:
+        if words in ("", self._asked_words) and self._memory.audio(conversation.now) is None:
             return
         self._asked_words = words
         answers = await self._ask({"barge_in": BARGE_IN}, words)

@@ -85,6 +85,12 @@ def test_audio_is_transcribed_only_for_want_of_text():
     assert [(job.text, job.audio) for job in engine.jobs] == [("heard", None), ("given", None)]
 
 
+def test_audio_with_no_words_gets_no_answer():
+    decider = Decider(Table({"yes": 9, "no": 0}), recogniser=lambda _: "")
+    silent, spoken = decider.decide_batch([Request(HUMAN, audio=np.zeros(1600)), Request(HUMAN, text="Hi.")])
+    assert (silent["human"].value, spoken["human"].value) == (None, True)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [

@@ -44,7 +44,7 @@ def _request(cases: list[Case]) -> Request:
 def report(results: Sequence[tuple[Case, Answer]]) -> Report:
     if not results:
         raise ValueError("there are no cases to measure")
-    right = np.array([answer.probabilities[case.truth] == answer.confidence for case, answer in results])
+    right = np.array([a.value is not None and a.probabilities[c.truth] == a.confidence for c, a in results])
     confidence = np.array([answer.confidence for _, answer in results])
     bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
     error = np.abs(np.bincount(bins, right - confidence)).sum() / len(results)

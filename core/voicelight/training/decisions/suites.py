@@ -105,6 +105,7 @@ def _ordinary(data: Path, split: str) -> list[str]:
 
 def _rare(data: Path, split: str, rng: random.Random) -> Iterator[Case]:
     """Questions that a call asks of every turn, though few turns say yes. Here two in three say no."""
+    table: list[tuple[Question, list[str]]]
     table = [(YesNo(text), rng.sample(written.PERSON, 4)) for text in written.ASKING_FOR_A_PERSON]
     table += [(q, turns["yes"].split("|")) for q, turns in written.TURNS if q.text in written.RARELY_YES]
     for question, texts in table:

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from voicelight.decide import loader
@@ -28,12 +28,14 @@ from voicelight.training.decisions.tasks import TASKS, Example, Examples, Task
 
 Objective = Literal["distil", "answer", "mixed"]
 Variant = Literal["A", "B"]
+Layer = Literal["last", "middle"]
 
 HIDDEN = 192
 BATCH = 16
 MATRIX_RATE, VECTOR_RATE = 0.6, 1e-2
 TEMPERATURE = 2.0
 SHARPNESS = 8.0
+_LAYERS = {"last": 0, "middle": 2}
 _HEARD = Job(
     (), audio=np.zeros(0, np.float32)
 )  # lays a prompt out for audio, whose states come from the cache
@@ -43,9 +45,9 @@ _HEARD = Job(
 class Recipe:
     objective: Objective = "mixed"
     variant: Variant = "B"
-    steps: int = 40
-    warm_up: int = 400
-    seed: int = 0
+    steps: int = 30
+    warm_up: int = 600
+    layer: Layer = "middle"
 
 
 class Trainer:
@@ -63,9 +65,9 @@ class Trainer:
 
     def train(self, recipe: Recipe, start: Connector | None = None) -> Connector:
         """From scratch, or on from `start`. Connector A may start from a B."""
-        torch.manual_seed(recipe.seed)
-        connector = self._new_connector(recipe.variant, start).to(self._llm.model.device)
-        examples = Examples(self._train, random.Random(recipe.seed))
+        torch.manual_seed(0)
+        connector = self._new_connector(recipe, start).to(self._llm.model.device)
+        examples = Examples(self._train, random.Random(0))
         size = BATCH // 2 if recipe.objective == "mixed" else BATCH
 
         def draw(count: int) -> tuple[list[Example], list[Example]]:
@@ -73,10 +75,10 @@ class Trainer:
             voice = [examples.about_voice() for _ in range(count) if recipe.objective != "distil"]
             return words, voice
 
-        _descend(
-            connector, "Warming up", recipe.warm_up, 1.0, lambda: self._alignment(connector, *draw(size))
-        )
-        _descend(connector, "Training", recipe.steps, 0.1, lambda: self._loss(connector, *draw(size // 2)))
+        _descend(connector, "Warming up", recipe.warm_up, lambda: self._alignment(connector, *draw(size)))
+        # The last layer has the most to learn from the LLM. Small, noisy batches would only undo the rest.
+        last = connector.linear_2
+        _descend(connector, "Training", recipe.steps, lambda: self._loss(connector, *draw(size // 2)), last)
         return connector.eval()
 
     def _alignment(self, connector: Connector, words: list[Example], voice: list[Example]) -> Tensor:
@@ -105,29 +107,31 @@ class Trainer:
 
     @torch.no_grad()
     def accuracy(self, connector: Connector) -> dict[str, float]:
-        """Balanced accuracy on the test split, with a wording that training never used."""
+        """Balanced accuracy on the test split, over two orders, with a wording that training never used."""
         results = {}
         for name, task in TASKS.items():
             rng, guesses = random.Random(0), []
             clips = sorted(task.clips(self._test), key=lambda clip: clip.states.shape[1])
-            asks = [Ask(task.wordings[0], tuple(rng.sample(task.options, len(task.options)))) for _ in clips]
-            examples = [(clip, ask, 0) for clip, ask in zip(clips, asks, strict=True)]
-            for start in range(0, len(examples), 2 * BATCH):
-                batch = examples[start : start + 2 * BATCH]
-                for (_, ask, _), logits in zip(batch, self._listen(connector, batch), strict=True):
-                    guesses.append(ask.options[int(logits[self._llm.prompt.labels(ask)].argmax())])
+            for start in range(0, len(clips), BATCH):
+                ask = Ask(task.wordings[0], tuple(rng.sample(task.options, len(task.options))))
+                logits = self._listen(
+                    connector, _mirrored([(c, ask, 0) for c in clips[start : start + BATCH]])
+                )
+                first, second = logits[:, self._llm.prompt.labels(ask)].softmax(-1).chunk(2)
+                guesses += [ask.options[i] for i in (first + second.roll(1, -1)).argmax(-1).tolist()]
             if clips:
                 results[name] = float(balanced_accuracy_score(_truths(task, clips), guesses))
         return results
 
-    def probes(self) -> dict[str, float]:
-        """What a linear classifier reads from the mean of the last layer: the ceiling for connector B."""
+    def probes(self, layer: Layer = "middle") -> dict[str, float]:
+        """What a linear classifier reads from the mean of a layer, which shows what is there to be heard."""
         results = {}
         for name, task in TASKS.items():
             train, test = task.clips(self._train), task.clips(self._test)
             if test and len(set(_truths(task, train))) > 1:
                 x_train, x_test = (
-                    [c.states[0].float().mean(0).cpu().numpy() for c in cs] for cs in (train, test)
+                    [c.states[_LAYERS[layer]].float().mean(0).cpu().numpy() for c in cs]
+                    for cs in (train, test)
                 )
                 probe = make_pipeline(
                     StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced", max_iter=500)
@@ -139,21 +143,24 @@ class Trainer:
     def test_clips(self) -> dict[str, int]:
         return {name: count for name, task in TASKS.items() if (count := len(task.clips(self._test)))}
 
-    def _new_connector(self, variant: Variant, start: Connector | None) -> Connector:
+    def _new_connector(self, recipe: Recipe, start: Connector | None) -> Connector:
         embeddings = self._llm.model.get_input_embeddings().weight
         shape = Shape(self._encoder.width, embeddings.shape[1], HIDDEN, corpus.STACK, standardise=True)
+        shape = replace(shape, from_middle=recipe.layer == "middle")
         if start and replace(start.shape, fusion_window=None) != shape:
-            raise ValueError("the connector to start from was trained for another encoder or LLM")
-        connector = Connector(replace(shape, fusion_window=self._encoder.window if variant == "A" else None))
+            raise ValueError("the connector to start from was trained for another encoder, layer or LLM")
+        connector = Connector(
+            replace(shape, fusion_window=self._encoder.window if recipe.variant == "A" else None)
+        )
         if start:
             connector.load_state_dict(start.state_dict(), strict=False)
             return connector
-        frames = torch.cat([clip.states[0, ::8].float() for clip in self._train])
+        frames = torch.cat([clip.states[_LAYERS[recipe.layer], ::8].float() for clip in self._train])
         connector.mean, connector.deviation = frames.mean(0), frames.std(0) + 1e-3
         # It starts out nearly linear, with its gates open, and saying one word over and over.
         word = self._llm.embed(self._llm.prompt.encode("something"))[0].float().cpu()
         with torch.no_grad():
-            assert isinstance(connector.ln_post, torch.nn.RMSNorm)
+            assert isinstance(connector.ln_post, nn.RMSNorm)
             connector.ln_post.weight.fill_(word.square().mean().sqrt())
             connector.linear_1.weight *= 0.3
             connector.linear_1.bias[HIDDEN // 2 :] = 1.5
@@ -179,12 +186,13 @@ class Trainer:
         return functional.kl_div(student, target, log_target=True, reduction="batchmean") * TEMPERATURE**2
 
 
-def _descend(connector: Connector, stage: str, steps: int, rate: float, loss: Callable[[], Tensor]) -> None:
+def _descend(
+    connector: Connector, stage: str, steps: int, loss: Callable[[], Tensor], chiefly: nn.Module | None = None
+) -> None:
     # Adam moves every weight alike, so a wide layer needs a smaller rate to move its output as far.
-    groups = [
-        {"params": [p], "lr": rate * (MATRIX_RATE / p.shape[1] if p.dim() > 1 else VECTOR_RATE)}
-        for p in connector.parameters()
-    ]
+    rates = {p: MATRIX_RATE / p.shape[1] if p.dim() > 1 else VECTOR_RATE for p in connector.parameters()}
+    shares = dict.fromkeys(chiefly.parameters(), 0.5) if chiefly else dict.fromkeys(rates, 1.0)
+    groups = [{"params": [p], "lr": rate * shares.get(p, 0.02)} for p, rate in rates.items()]
     optimiser = torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / 5, (1 + math.cos(math.pi * step / max(steps, 1))) / 2)
@@ -192,7 +200,7 @@ def _descend(connector: Connector, stage: str, steps: int, rate: float, loss: Ca
     for _ in track(range(steps), stage, console=Console(stderr=True), transient=True):
         optimiser.zero_grad()
         loss().backward()
-        torch.nn.utils.clip_grad_norm_(connector.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(connector.parameters(), 1.0)
         optimiser.step()
         schedule.step()
 
