@@ -5,7 +5,6 @@ python -m benchmarks.onset DATA/audio [--split test]
 
 import argparse
 import json
-import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -106,13 +105,6 @@ def real_calls(corpus, split):
     print(f"real calls: {lost} of {turns} clips with speech were taken for background")
 
 
-def cost(samples):
-    detector, started = VoiceDetector(), time.process_time()
-    for at in range(0, len(samples), 320):
-        detector.push(samples[at : at + 320])
-    print(f"CPU: {(time.process_time() - started) * 1000 * SAMPLE_RATE / len(samples):.1f} ms a second")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("audio", type=Path)
@@ -131,7 +123,6 @@ def main():
     coughs(paths("coughs", 60))
     background(sentences)
     real_calls(args.audio / "getgoing", args.split)
-    cost(np.concatenate(sentences[:5]))
 
 
 if __name__ == "__main__":
