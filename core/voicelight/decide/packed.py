@@ -6,6 +6,7 @@ positions restart where the turn ended, so the result is that of asking one by o
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from inspect import signature
 from threading import Lock
 from typing import Any
 
@@ -36,7 +37,7 @@ class _Prefix:
 
 @dataclass(slots=True)
 class _Row:
-    """`embeddings` follow `past`. Block 0 is seen by all; any other only by itself."""
+    """`embeddings` follow `past`. Each sees all of that, and what precedes it in its own block."""
 
     past: _Layers
     embeddings: Tensor
@@ -66,6 +67,8 @@ class Packed(Local):
         self.health = health
         self._kept: list[_Prefix] = []
         self._lock = Lock()
+        renamed = "cache" in signature(model.base_model.forward).parameters  # as of Transformers 5.27
+        self._cache_argument = "cache" if renamed else "past_key_values"
 
     @staticmethod
     def suits(config: Any) -> bool:
@@ -147,16 +150,14 @@ class Packed(Local):
                 [functional.pad(x, (0, 0, seen - x.shape[2], 0)) for x in layers], dim=1
             )
             cache.update(keys, values, index)
-        blocks = pad_sequence([torch.tensor(row.blocks) for row in rows], batch_first=True, padding_value=-1)
-        own = (blocks[:, :, None] == blocks[:, None, :]).tril()
-        past = torch.arange(seen) >= torch.tensor([seen - row.seen for row in rows])[:, None, None]
         positions = pad_sequence([torch.tensor(row.positions) for row in rows], batch_first=True)
         hidden = self.model.base_model(
             inputs_embeds=pad_sequence([row.embeddings for row in rows], batch_first=True),
-            attention_mask=torch.cat([past.expand(-1, own.shape[1], -1), own], dim=-1)[:, None].to(device),
-            position_ids=positions.to(device),
-            past_key_values=cache,
+            # With no past, rows are prefixes and plainly causal, which attention does in half the time.
+            attention_mask=_mask(rows, seen, self.model.dtype).to(device) if seen else None,
+            position_ids=positions.to(device) if seen else None,
             use_cache=True,
+            **{self._cache_argument: cache},
         ).last_hidden_state
         results = []
         for i, row in enumerate(rows):
@@ -176,6 +177,14 @@ class Packed(Local):
             head.weight[ids].float() @ state.float() for state, ids in zip(states, letters, strict=True)
         )
         return [Reading(row.double().cpu().numpy()) for row in logits]
+
+
+def _mask(rows: list[_Row], seen: int, dtype: torch.dtype) -> Tensor:
+    blocks = pad_sequence([torch.tensor(row.blocks) for row in rows], batch_first=True, padding_value=-1)
+    own = (blocks[:, :, None] == blocks[:, None, :]).tril()
+    past = torch.arange(seen) >= torch.tensor([seen - row.seen for row in rows])[:, None, None]
+    visible = torch.cat([past.expand(-1, own.shape[1], -1), own], dim=-1)[:, None]
+    return torch.zeros_like(visible, dtype=dtype).masked_fill(~visible, torch.finfo(dtype).min)
 
 
 def _common(a: Sequence[int], b: Sequence[int]) -> int:
