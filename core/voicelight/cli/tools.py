@@ -74,6 +74,7 @@ def tool_lora(
     model: Model = MODEL,
     layers: Annotated[int, typer.Option(min=1, help="How many of the top layers to adapt.")] = 16,
     epochs: Annotated[int, typer.Option(min=1)] = 1,
+    start: Annotated[Path | None, typer.Option(help="A LoRA to go on from, whose layers are kept.")] = None,
     bf16: Annotated[
         bool, typer.Option("--bf16", help="Faster on a GPU, or a CPU that has bfloat16.")
     ] = False,
@@ -87,7 +88,8 @@ def tool_lora(
         def show(step: int, steps: int, loss: float) -> None:
             progress.update(task, completed=step, total=steps, description=f"Loss {loss:.3f}")
 
-        lora.train(list(dialogue.read(corpus)), output, lora.Recipe(model, layers, epochs, bf16=bf16), show)
+        recipe = lora.Recipe(model, layers, epochs, bf16=bf16, start=start)
+        lora.train(list(dialogue.read(corpus)), output, recipe, show)
     print(output)
 
 

@@ -19,7 +19,7 @@ def converted(model: str, lora: Path | None = None) -> Path:
     """
     source = str(Path(model).resolve()) if Path(model).is_dir() else model
     cache = cached_assets_path("voicelight", FORMAT, source)
-    folder = cache / (f"lora-{_fingerprint(model, lora)}" if lora else "model")
+    folder = cache / (f"lora-{fingerprint(model, lora)}" if lora else "model")
     with FileLock(cache / "lock"):
         if not folder.exists():
             # The rename is atomic, so a conversion that is killed leaves no half-written model.
@@ -30,7 +30,8 @@ def converted(model: str, lora: Path | None = None) -> Path:
     return folder
 
 
-def _fingerprint(model: str, lora: Path) -> str:
+def fingerprint(model: str, lora: Path) -> str:
+    """A hash of `lora`. Fails unless it is a LoRA for `model`."""
     # Reading the safetensors file also keeps PEFT from falling back to a pickle.
     config, weights = (lora / "adapter_config.json").read_bytes(), lora / "adapter_model.safetensors"
     base = json.loads(config).get("base_model_name_or_path")

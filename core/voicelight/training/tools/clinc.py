@@ -15,7 +15,7 @@ from pathlib import Path
 from num2words import num2words
 
 from voicelight.speech.markup import Call
-from voicelight.training.tools import labels
+from voicelight.training.tools import everyday, labels
 from voicelight.training.tools.corpus import Draft
 from voicelight.training.tools.dialogue import Assistant, Split, messages
 from voicelight.training.tools.teachers import Unusable
@@ -26,11 +26,12 @@ INTENTS = {
     "date": "date",
     "fact": "weather exchange_rate travel_alert calories restaurant_reviews",
     "trivia": "oos",
-    # The last line's hold numbers or speak of time, yet no tool helps with them.
+    # The last two lines' hold numbers or speak of time, yet no tool helps with them.
     "talk": "greeting goodbye thank_you yes no maybe tell_joke are_you_a_bot what_is_your_name fun_fact "
     "what_are_your_hobbies meaning_of_life definition translate meal_suggestion ingredient_substitution "
     "travel_suggestion improve_credit_score recipe cancel repeat order play_music who_made_you jump_start "
-    "cook_time food_last timer alarm restaurant_reservation transfer book_hotel oil_change_when",
+    "cook_time food_last timer alarm restaurant_reservation transfer book_hotel oil_change_when "
+    "measurement_conversion how_old_are_you change_user_name shopping_list_update spelling",
 }
 TOPICS = {intent: topic for topic, intents in INTENTS.items() for intent in intents.split()}
 WHO_OR_WHEN = re.compile(r"(?:who|when) (?:is|was|were|did|won|invented) ")
@@ -68,7 +69,7 @@ class Request:
 class Clinc:
     """`path` holds JSON lines of `text`, `intent` and `split`, and may be gzipped."""
 
-    source = "CLINC150 (Larson et al., CC BY 3.0), labelled by rules"
+    source = "CLINC150 (Larson et al., CC BY 3.0), labelled by rules, and model-written everyday talk"
 
     def __init__(self, path: Path) -> None:
         try:
@@ -130,6 +131,11 @@ class Clinc:
         raise Unusable(f"the rules can label no {topic} request")
 
     async def _talk(self, draft: Draft, topic: str) -> None:
+        if draft.split == "train" and draft.rng.random() < 0.5:
+            for text, answer in everyday.exchanges(draft.rng):
+                draft.hear(text)
+                draft.say(answer)
+            return
         draft.hear(_transcribed(self._pick(draft, topic), draft.rng))
         # The teacher may be a model that knows no tools, so it reads only the talk.
         talk = [step for step in draft.steps if step.role != "tool" and not getattr(step, "call", None)]

@@ -19,7 +19,7 @@ from voicelight.training.tools.dialogue import Assistant, Dialogue, Result, Spli
 from voicelight.training.tools.teachers import Teacher, Unusable
 from voicelight.training.tools.toolbox import Toolbox
 
-KINDS = {"plain": 30, "call": 40, "sequential": 6, "correction": 8, "mixed": 16}
+KINDS = {"plain": 44, "call": 28, "sequential": 5, "correction": 7, "mixed": 16}
 ATTEMPTS = 3
 
 

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from safetensors import safe_open
 from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM
 
 from voicelight.speech.chat import Chat, Template
+from voicelight.speech.converted import fingerprint
 from voicelight.training.tools.dialogue import Dialogue
 
 RANK = 16
@@ -25,7 +26,7 @@ CHECKPOINT_STEPS = 20
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    """Only the top `layers` are adapted, so the backward pass stops there."""
+    """Only the top `layers` are adapted, which halves the backward pass. `start` is a LoRA to go on from."""
 
     model: str
     layers: int = 16
@@ -33,6 +34,7 @@ class Recipe:
     batch: int = 6
     learning_rate: float = 6e-4
     bf16: bool = False
+    start: Path | None = None
     seed: int = 0
 
 
@@ -112,7 +114,7 @@ def train(
     weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
     optimiser = torch.optim.AdamW(weights.values(), betas=(0.9, 0.98), weight_decay=0)
     checkpoint = folder / "checkpoint.safetensors"
-    run = hashlib.sha256(json.dumps([1, asdict(recipe), chats]).encode()).hexdigest()
+    run = hashlib.sha256(json.dumps([1, asdict(recipe), chats], default=str).encode()).hexdigest()
     done = _restore(checkpoint, run, weights, optimiser) if checkpoint.exists() else 0
 
     for step, batch in enumerate(schedule[done:], done + 1):
@@ -139,6 +141,10 @@ def _with_lora(recipe: Recipe) -> Any:
     torch.manual_seed(recipe.seed)
     dtype = torch.bfloat16 if recipe.bf16 else torch.float32
     base = AutoModelForCausalLM.from_pretrained(recipe.model, dtype=dtype, use_safetensors=True)
+    base = base.to("cuda" if torch.cuda.is_available() else "cpu")
+    if recipe.start:
+        fingerprint(recipe.model, recipe.start)
+        return PeftModel.from_pretrained(base, str(recipe.start), is_trainable=True)
     config = LoraConfig(
         task_type="CAUSAL_LM",
         r=RANK,
@@ -146,7 +152,7 @@ def _with_lora(recipe: Recipe) -> Any:
         target_modules=PROJECTIONS,
         layers_to_transform=list(range(base.config.num_hidden_layers))[-recipe.layers :],
     )
-    return get_peft_model(base, config).to("cuda" if torch.cuda.is_available() else "cpu")
+    return get_peft_model(base, config)
 
 
 def _save(tensors: dict[str, torch.Tensor], path: Path, **metadata: str) -> None:

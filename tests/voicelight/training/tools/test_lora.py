@@ -110,6 +110,9 @@ def test_the_commands_train_a_lora_and_measure_it(tiny, tmp_path, monkeypatch):
     run("train tool-lora corpus lora --epochs 4")
     with pytest.raises(ValueError, match="already holds"):
         run("train tool-lora corpus lora")
+    run("train tool-lora corpus more --start lora")
+    first, more = (load_file(f"{name}/adapter_model.safetensors") for name in ("lora", "more"))
+    assert all(0 < (more[name] - first[name]).abs().max() < 1e-3 for name in first)
     before, after, again = (
         json.loads(run(f"eval tools corpus --json --seeds 2 {option}"))
         for option in ("", *["--lora lora"] * 2)
