@@ -78,7 +78,7 @@ def timelines(
     sounds: Annotated[
         list[Path] | None, typer.Option(exists=True, help="A corpus of coughs or noises.")
     ] = None,
-    count: Annotated[int, typer.Option(min=1, help="How many timelines, of five turns each.")] = 160,
+    count: Annotated[int, typer.Option(min=1, help="How many timelines, of five turns each.")] = 140,
 ) -> None:
     """Make a synthetic corpus: real dialogues' words, spoken by text-to-speech voices."""
     from voicelight.training.turns import synthetic
@@ -137,7 +137,7 @@ def adapter(
     noise: Noise = None,
     rooms: Rooms = None,
     hours: Annotated[float, typer.Option(min=0.001, help="How much augmented audio to encode.")] = 12,
-    steps: Steps = 1200,
+    steps: Steps = 600,
 ) -> None:
     """Train the turn adapter on a frozen streaming encoder, and write adapter.onnx."""
     from voicelight.training.turns.corpus import read_channel

@@ -7,7 +7,7 @@ from torch.nn import functional
 from voicelight.evidence.adapter import HEADS
 
 TAP_WIDTH, WIDTH, KERNEL = 32, 64, 5
-DROPOUT = 0.2
+DROPOUT = 0.35
 
 
 class CausalConvolution(nn.Module):

@@ -25,7 +25,7 @@ FRAME_S = FRAME / SAMPLE_RATE
 LONGEST_EXCERPT_S = 45
 TEACHERS_SHARE = 0.4
 # A hold that was made by cutting is easier than a real one.
-MADE_WEIGHT = 0.5
+MADE_WEIGHT = 0.25
 
 
 @dataclass

@@ -23,7 +23,8 @@ BATCH, FRAMES = 32, 100
 REPLAY = 0.15
 # Beyond this many holds, a corpus gets no larger a share: variety matters more than size.
 ENOUGH_HOLDS = 600
-LEARNING_RATE, WEIGHT_DECAY = 2e-3, 0.1
+# Faster or longer training does no better on the corpora that it sees, and worse on those left out.
+LEARNING_RATE, WEIGHT_DECAY = 5e-4, 0.1
 
 
 def shares_of(corpora: dict[str, list[Clip]]) -> dict[str, float]:
