@@ -12,7 +12,7 @@ SCRIPT = [
     ("reply_ended", 0.6, "Could you tell me about"),
     (None, 0.5, "the history of the telephone?"),
     ("playback_started", 1.2, "Okay."),
-    (None, 2.5, "Wait, stop. What is seventeen times twenty-three?"),
+    (None, 2.5, "Wait a second. What is seventeen times twenty-three?"),
 ]
 
 

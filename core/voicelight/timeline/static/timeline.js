@@ -85,6 +85,10 @@ class Lanes {
     return bar;
   }
 
+  get growing() {
+    return this.#open.size > 0;
+  }
+
   opened(key) {
     return this.#open.get(key)?.bar;
   }
@@ -153,10 +157,9 @@ export class Timeline {
     if (record.type === "latency") this.#latency(record);
   }
 
-  /** In a live call: move the present to `t`, and keep it in view. */
+  /** In a live call: move the present to `t`, and keep it in view. In a silence the last turn stays. */
   follow(t) {
-    this.#now = Math.max(this.#now, t);
-    this.#lanes.advance(this.#now);
+    this.#lanes.advance(Math.max(this.#now, this.#lanes.growing ? t : Math.min(t, this.#now + 1)));
     this.#lanes.scroller.scrollLeft = this.#lanes.scroller.scrollWidth;
     this.#list.scrollTop = this.#list.scrollHeight;
   }
