@@ -10,6 +10,7 @@ import asyncio
 import json
 import random
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
 from functools import partial
@@ -77,7 +78,9 @@ async def _two_replies(dial) -> dict:
 
 async def _until_said(call: Call, text: str) -> None:
     """Until the text has had time to play, and its echo to be answered."""
-    await asyncio.sleep(synthesise(text).seconds + 2.8)
+    with suppress(TimeoutError):
+        await call.until_sound(10)
+    await asyncio.sleep(synthesise(text).seconds + 2.2)
 
 
 async def _interruption(dial, clip: Clip) -> dict:
@@ -142,6 +145,7 @@ def main(
     systems: list[str],
     guard: Annotated[Guard, typer.Option(help="What keeps echo from VoiceLight's detector.")] = Guard.gate,
     db: Annotated[float, typer.Option(help="The echo's level against the agent's voice.")] = -20,
+    transcribed: Annotated[bool, typer.Option(help="Whether the STT transcribes the echo.")] = True,
     misheard: Annotated[
         float, typer.Option(help="The share of echoed words that the STT gets wrong.")
     ] = 0.15,
@@ -151,8 +155,7 @@ def main(
 ) -> None:
     if guard is Guard.webrtc:
         patch("voicelight.conversation.Listener", _WebRTCListener).start()
-    # A canceller could clean the STT's audio too, so it is granted that no echo is ever transcribed.
-    echo = Room(0, db, transcribed=guard is not Guard.webrtc, misheard=misheard)
+    echo = Room(0, db, transcribed=transcribed, misheard=misheard)
     reports = {}
     for name in systems:
         calls = list(trials(corpus, System(name), split, size, echo))
