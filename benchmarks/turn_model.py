@@ -16,9 +16,11 @@ import numpy as np
 import typer
 
 from benchmarks import recordings
+from benchmarks.turns import with_room_noise
 from voicelight.audio import SAMPLE_RATE, read, to_pcm
 from voicelight.control.events import SoundStopped
 from voicelight.evidence.adapter import Stream
+from voicelight.evidence.smart_turn import SmartTurn
 from voicelight.evidence.voice import VoiceDetector
 from voicelight.training.turns.corpus import read_corpus
 
@@ -60,22 +62,24 @@ def labels(corpus: Path, turns: Path, folder: Path) -> None:
         writer.writerows(rows)
 
 
-def ours(packets: list[np.ndarray]) -> list[float]:
-    """Voice detection and the adapter. Returns how long each score took."""
-    detector, stream, waits = VoiceDetector(), Stream(), []
+def ours(packets: list[np.ndarray], *others: SmartTurn) -> tuple[list[float], float]:
+    """Voice detection, the adapter and any other sources: how long each score took, and the CPU time."""
+    detector, stream, waits, began_cpu = VoiceDetector(), Stream(), [], time.process_time()
     for packet in packets:
-        stream.hear(packet, agent_speaking=False)
+        for source in (stream, *others):
+            source.hear(packet, agent_speaking=False)
         if any(isinstance(event, SoundStopped) for event in detector.push(packet)):
             began = time.perf_counter()
-            stream.p_end()
+            for source in (stream, *others):
+                source.p_end()
             waits.append(time.perf_counter() - began)
         elif stream._job:
             stream._job.result()  # In a call it has the 20 ms until the next packet.
-    return waits
+    return waits, time.process_time() - began_cpu
 
 
 async def stock(packets: list[np.ndarray]) -> tuple[list[float], float]:
-    """Pipecat's Silero and Smart Turn, with their defaults. Also returns the CPU time, without loading."""
+    """Pipecat's Silero and Smart Turn, with their defaults."""
     from pipecat.audio.turn.smart_turn.local_smart_turn_v3 import LocalSmartTurnAnalyzerV3
     from pipecat.audio.vad.silero import SileroVADAnalyzer
     from pipecat.audio.vad.vad_analyzer import VADState
@@ -98,17 +102,12 @@ async def stock(packets: list[np.ndarray]) -> tuple[list[float], float]:
 @app.command()
 def cost(corpus: Path, turns: Path, count: int = 25) -> None:
     """CPU for a second of one call, in which test turns alternate with 3 s of the agent's reply."""
-    from benchmarks.turns import with_room_noise
-
     chosen = recordings.turns(turns, "test")[:count]
     call = np.concatenate([with_room_noise(read(corpus / turn["file"]), 0, REPLY_S) for turn in chosen])
     packets = list(call[: len(call) // PACKET * PACKET].reshape(-1, PACKET))
-    ours(packets[:100])
-    began_cpu = time.process_time()
-    results = {
-        "voicelight": (ours(packets), time.process_time() - began_cpu),
-        "stock": asyncio.run(stock(packets)),
-    }
+    ours(packets[:300], SmartTurn())
+    results = {"adapter": ours(packets), "default": ours(packets, SmartTurn())}
+    results["stock"] = asyncio.run(stock(packets))
     seconds = len(call) / SAMPLE_RATE
     for name, (waits, cpu_s) in results.items():
         median, p95, most = (1000 * np.percentile(waits, [50, 95, 100])).round(1).tolist()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from voicelight.cli.train_turns import Corpora, Encoder, open_encoder, smart_turn_model
@@ -109,14 +109,13 @@ def _table(title: str, systems: dict[str, dict[str, Any]]) -> None:
     names = list(
         dict.fromkeys(name for figures in systems.values() for name in figures if name != "intervals")
     )
-    table = Table(
-        "", *(name.replace("_", " ") for name in names), title=Text(title), box=None, padding=(0, 1, 0, 0)
-    )
+    columns = [Column(name.replace("_", " "), overflow="fold") for name in names]
+    table = Table(Column(no_wrap=True), *columns, title=Text(title), box=None, padding=(0, 1, 0, 0))
     for system, figures in systems.items():
         table.add_row(system, *(_number(name, figures.get(name)) for name in names))
         if spans := figures.get("intervals"):
             cells = ("-".join(_number(name, x).rstrip("%") for x in spans.get(name, ())) for name in names)
-            table.add_row("  95% interval", *cells, style="dim")
+            table.add_row("  95% range", *cells, style="dim")
     Console().print(table, "")
 
 
