@@ -34,7 +34,7 @@ def run(
     """
     # With its reply prepared, a controller commits when the reply may be heard, and no sooner.
     controller, detector = Controller(config, prepares="speech"), VoiceDetector()
-    judge = Judge(language=config.language, smart_turn=config.smart_turn)
+    judge = Judge(config)
     pending = deque(sorted(transcripts or (), key=lambda transcript: transcript.t))
 
     def tell(event: ev.Event) -> Iterator[ev.Event | cmd.Command]:

@@ -28,6 +28,7 @@ class Config:
         tool_timeout_s: A tool still running after this long is cancelled.
         max_tool_rounds: Tool rounds allowed in answer to one turn.
         answers_wait_s: How long a reply may wait for the answers to the call's `questions`.
+        adapter: A file from `voicelight train adapter`, to use in place of the shipped one.
         smart_turn: A Smart Turn ONNX file to use in place of Pipecat's or the model hub's.
         server: The address of a `voicelight serve`. Its token is read from VOICELIGHT_TOKEN.
         event_log: A new file to write the call's events to, or a folder for one file per call.
@@ -44,6 +45,7 @@ class Config:
     tool_timeout_s: float = 30.0
     max_tool_rounds: int = 8
     answers_wait_s: float = 0.0
+    adapter: Path | None = None
     smart_turn: Path | None = None
     server: str | None = None
     event_log: Path | str | None = None

@@ -84,6 +84,8 @@ class Controller:
         return step.commands
 
     def _update(self, event: ev.Event, step: Step) -> None:
+        if isinstance(event, ev.EchoHeard) and not self._agent.audible and self._caller.echo_t == -math.inf:
+            return  # on a line that has not echoed while the agent spoke, this is a faint caller
         if isinstance(event, ev.VoiceEvent):
             last = self._caller.last_speech
             self._caller.update(event)

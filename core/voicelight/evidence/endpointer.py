@@ -22,7 +22,7 @@ class Endpointer:
     """One caller. The frameworks show such a model no words, so it goes by sound and the caller's pace."""
 
     def __init__(self, config: Config) -> None:
-        self._judge = Judge(language=config.language, smart_turn=config.smart_turn)
+        self._judge = Judge(config)
         self._policy = WaitPolicy(config.preset)
         self._resampler = audio.Resampler()
         self._heard_s = 0.0

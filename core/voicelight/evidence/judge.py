@@ -3,17 +3,19 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Protocol
 
 from voicelight.audio import Samples
 from voicelight.control.commands import Score
+from voicelight.control.config import Config
 from voicelight.control.events import Evidence
 from voicelight.evidence import adapter, fusion, onset, wording
 from voicelight.evidence.runtime import WEIGHTS, session
 from voicelight.evidence.smart_turn import SmartTurn, locate
 
 logger = logging.getLogger(__name__)
+
+DEFAULTS = Config()
 
 
 class AcousticSource(Protocol):
@@ -29,15 +31,19 @@ class AcousticSource(Protocol):
         """The probability that the turn is over, given all audio heard; None to abstain."""
 
 
-def load(smart_turn: Path | None = None) -> None:
+def load(config: Config = DEFAULTS) -> None:
     """Open the weights that all calls share. Blocks, but never for a download."""
     session(WEIGHTS / "silero_vad.onnx")
     onset.net()
-    adapter.shipped()
+    _adapter(config)
     wording.shipped()
     fusion.shipped()
-    if model := smart_turn or locate():
+    if model := config.smart_turn or locate():
         session(model)
+
+
+def _adapter(config: Config) -> adapter.Adapter:
+    return adapter.Adapter(config.adapter) if config.adapter else adapter.shipped()
 
 
 class Judge:
@@ -47,16 +53,14 @@ class Judge:
     """
 
     def __init__(
-        self,
-        *,
-        language: str = "en",
-        smart_turn: Path | None = None,
-        acoustic: Sequence[AcousticSource] | None = None,
+        self, config: Config = DEFAULTS, *, acoustic: Sequence[AcousticSource] | None = None
     ) -> None:
-        self.language = language
+        self.language = config.language
         self.failures: Counter[str] = Counter()
         self.acoustic: list[AcousticSource] = (
-            [adapter.Stream(), SmartTurn(smart_turn)] if acoustic is None else list(acoustic)
+            [adapter.Stream(_adapter(config)), SmartTurn(config.smart_turn)]
+            if acoustic is None
+            else list(acoustic)
         )
         self._pause: tuple[float, dict[str, float | None]] | None = None
 

@@ -33,7 +33,7 @@ _MODEL_THREADS = ThreadPoolExecutor(thread_name_prefix="voicelight-models")
 
 async def load(config: Config | None = None) -> None:
     """Open the weights that all calls share, so that the first call starts as fast as the rest."""
-    await asyncio.to_thread(judge.load, (config or Config()).smart_turn)
+    await asyncio.to_thread(judge.load, config or Config())
 
 
 class Listener:
@@ -47,7 +47,7 @@ class Listener:
         report: Callable[[ev.Event], None],
         fail: Callable[[str], None],
     ) -> None:
-        self.judge = judge.Judge(language=config.language, smart_turn=config.smart_turn)
+        self.judge = judge.Judge(config)
         self.agent_speaking = False
         self._clock, self._report, self._fail = clock, report, fail
         self._detector = VoiceDetector()

@@ -146,9 +146,9 @@ class Link:
     def __init__(self, config: Config, failures: Counter[str]) -> None:
         self.connection: Connection | None = None
         self._server, self._failures = str(config.server), failures
-        self._asks = {"adapter": Connection.adapter}
-        if not config.smart_turn:  # The server does not have the user's own model.
-            self._asks["smart_turn"] = Connection.smart_turn
+        asks = {"adapter": Connection.adapter, "smart_turn": Connection.smart_turn}
+        # The server does not have the user's own models.
+        self._asks = {name: ask for name, ask in asks.items() if not getattr(config, name)}
         self._began = False
 
     def serve(self, sources: Sequence[AcousticSource]) -> list[AcousticSource]:

@@ -184,3 +184,11 @@ def test_state_does_not_grow_with_the_call():
         run.wait(run.rng.choice(GAPS))
         run.tell(run._event())
     assert len(pickle.dumps(run.controller)) < 1.5 * early
+
+
+def test_a_faint_word_after_the_agent_is_not_echo_on_a_line_that_never_echoed():
+    controller = Controller(Config())
+    events = [ev.PlaybackStarted(0.6), ev.WordHeard(1.2, "Hello."), ev.ReplyEnded(1.4), ev.EchoHeard(2.2)]
+    events += [ev.Transcript(2.5, "Refund."), ev.Tick(9.0)]
+    commands = [command for event in events for command in controller.handle(event)]
+    assert [command.text for command in commands if isinstance(command, cmd.Commit)] == ["Refund."]

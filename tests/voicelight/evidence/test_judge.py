@@ -8,6 +8,7 @@ from pipecat.audio.turn.smart_turn._whisper_features import compute_whisper_log_
 
 from benchmarks.rig import speech
 from voicelight.control.commands import Score
+from voicelight.control.config import Config
 from voicelight.control.wait import WaitPolicy
 from voicelight.evidence.judge import Judge
 from voicelight.evidence.smart_turn import SPAN, log_mel
@@ -39,7 +40,7 @@ def samples():
 
 
 def p_end(acoustic, request=REQUEST, language="en", **arguments):
-    return Judge(language=language, acoustic=[Fixed(acoustic)]).score(request, **arguments).p_end
+    return Judge(Config(language=language), acoustic=[Fixed(acoustic)]).score(request, **arguments).p_end
 
 
 def test_the_score_does_not_depend_on_how_the_audio_is_cut(samples):
@@ -86,14 +87,14 @@ def test_a_source_replaces_the_one_of_its_name():
 @pytest.mark.parametrize("text", ["quiero reservar una mesa", "Quiero reservar una mesa."])
 def test_another_language_is_judged_by_its_sound_and_waits_lie_within_stocks(text):
     request = replace(REQUEST, text=text)
-    assert "wording" not in Judge(language="es", acoustic=[]).score(request).sources
+    assert "wording" not in Judge(Config(language="es"), acoustic=[]).score(request).sources
     finished, unfinished = (WaitPolicy().wait_s(p_end(p, request, "es")) for p in (0.99, 0.01))
     assert 0.2 <= finished < 0.85 < unfinished < STOCK_FALLBACK_S
 
 
 @pytest.mark.parametrize("language", ["es", "en"])
 def test_the_english_adapter_has_no_say_in_another_language(language):
-    judge = Judge(language=language, acoustic=[Fixed(0.9), Fixed(0.1, "adapter")])
+    judge = Judge(Config(language=language), acoustic=[Fixed(0.9), Fixed(0.1, "adapter")])
     assert judge.score(replace(REQUEST, text="quiero reservar una mesa")).sources == {"smart_turn": 0.9}
 
 
@@ -102,3 +103,9 @@ def test_smart_turn_gets_the_features_that_pipecat_gives_it(samples):
     assert log_mel(samples) == pytest.approx(
         compute_whisper_log_mel_features(padded, do_normalize=True), abs=1e-2
     )
+
+
+def test_an_adapter_of_ones_own_is_opened_at_the_start(tmp_path):
+    (tmp_path / "adapter.onnx").write_text("not a model")
+    with pytest.raises(ValueError, match="cannot be opened as an adapter"):
+        Judge(Config(adapter=tmp_path / "adapter.onnx"))

@@ -9,6 +9,7 @@ import numpy as np
 
 from voicelight.audio import SAMPLE_RATE, Samples
 from voicelight.control.commands import Score
+from voicelight.control.config import Config
 from voicelight.evidence import smart_turn
 from voicelight.evidence.adapter import Adapter, Stream
 from voicelight.evidence.judge import Judge
@@ -78,10 +79,12 @@ def _answers(heard: Samples, text: str, turn: Turn, adapter: Adapter, model: Pat
     stream.hear(heard, agent_speaking=False)
     ours = stream.p_end()
     answers = {"smart_turn": smart_turn.predict(heard, model), "adapter": 0.5 if ours is None else ours}
-    default = [source.name for source in Judge(language=turn.language).acoustic]
+    default = [source.name for source in Judge(Config(language=turn.language)).acoustic]
     request = Score(t=0, pause_t=0, text=text, agent_text=turn.prompt, expectation="speech")
     for system, names in (("adapter+words", ["adapter"]), ("default", default)):
-        judge = Judge(language=turn.language, acoustic=[_Answered(name, answers.get(name)) for name in names])
+        judge = Judge(
+            Config(language=turn.language), acoustic=[_Answered(name, answers.get(name)) for name in names]
+        )
         answers[system] = judge.score(request).p_end
     return answers
 
