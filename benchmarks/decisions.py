@@ -97,7 +97,7 @@ def generation(model: str = peer.CHAT_MODEL):
 
 
 @app.command()
-def packing(model: str = peer.CHAT_MODEL, context_tokens: int = 200):
+def packing(model: str = peer.CHAT_MODEL, context_tokens: int = 200, count: list[int] | None = None):
     """Packed against one by one, where every question reads the turn and its context again."""
     from voicelight.decide.loader import load
 
@@ -110,8 +110,8 @@ def packing(model: str = peer.CHAT_MODEL, context_tokens: int = 200):
             engine.forget()
             decider.decide(group, text=TURN, context=context)
 
-    for asked in map(questions, (10, 50, 100)):
-        packed = median_s(lambda _, a=asked: ask(a))
+    for asked in map(questions, count or (10, 50, 100)):
+        packed = median_s(lambda _, a=asked: ask(a), 3 if len(asked) < 100 else 1)
         single = median_s(lambda _, a=asked: ask(*({name: q} for name, q in a.items())), 1)
         print(f"{len(asked)} questions: packed {packed:.2f} s, singly {single:.2f} s, {single / packed:.1f}x")
 
@@ -183,7 +183,7 @@ def objectives(corpora: list[Path]):
     print("test clips:", trainer.test_clips())
     for layer in ("last", "middle"):
         show(f"probe, {layer}", trainer.probes(layer))
-    for variant, objective in (("B", "distil"), ("B", "answer"), ("B", "mixed"), ("A", "mixed")):
+    for variant, objective in (("B", "distil"), ("B", "answer"), ("B", "mixed"), ("A", "answer")):
         show(f"{variant}, {objective}", trainer.accuracy(trainer.train(Recipe(objective, variant))))
 
 
