@@ -101,6 +101,7 @@ class _Listener:
         self.reset()
 
     def reset(self) -> None:
+        self._reply_due = False
         self._reply_began: float | None = None
         self._reply_ended: float | None = None
 
@@ -109,8 +110,11 @@ class _Listener:
         if not isinstance(record, events.Tick):
             self._last_record = monotonic()
         match record:
-            case events.SpeechStarted() | commands.Commit():
+            case events.SpeechStarted():
                 self.reset()
+            case commands.Commit():
+                self.reset()
+                self._reply_due = True
             case events.PlaybackStarted():
                 self._playing = True
                 self._reply_began = self._reply_began or monotonic()
@@ -132,8 +136,9 @@ class _Listener:
             return True
         if self._reply_ended is not None and not self._tools:
             return now >= self._reply_ended + BREATH_S
-        # Stock Pipecat reports nothing while a long sentence plays.
-        return now >= max(said, self._last_record) + PATIENCE_S * (3 if self._playing or self._tools else 1)
+        # Nothing is reported while a slow machine thinks, or while stock Pipecat plays a long sentence.
+        busy = self._reply_due or self._playing or self._tools
+        return now >= max(said, self._last_record) + PATIENCE_S * (3 if busy else 1)
 
 
 class _Microphone(BaseInputTransport):

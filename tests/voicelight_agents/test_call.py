@@ -44,10 +44,10 @@ def test_a_real_recording_gets_an_answer_from_the_local_models(command, data, wh
     assert not status
     question, answer = json.loads(out)["history"]
     assert (question["role"], answer["role"]) == ("user", "assistant")
-    assert "coffee" in question["content"]
+    assert "coffee" in question["content"].lower()
 
     caller, agent = audio.read_channels("call.wav")
-    assert "coffee" in whisper.transcribe(caller)
+    assert "coffee" in whisper.transcribe(caller).lower()
     assert whisper.transcribe(agent)
     assert not agent[: 3 * audio.SAMPLE_RATE].any()
 
