@@ -72,7 +72,7 @@ class KyutaiTTSService(TTSService):
         await self.on_audio_context_interrupted(context_id)
 
     async def cleanup(self) -> None:
-        await super().cleanup()
+        await super().cleanup()  # type: ignore[no-untyped-call]
         for context_id in list(self._utterances):
             await self.on_audio_context_interrupted(context_id)
 

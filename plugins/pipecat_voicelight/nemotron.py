@@ -51,7 +51,7 @@ class NemotronSTTService(STTService):
             await self._reading
 
     async def cleanup(self) -> None:
-        await super().cleanup()
+        await super().cleanup()  # type: ignore[no-untyped-call]
         if self._reading:
             await self.cancel_task(self._reading)
 

@@ -88,7 +88,7 @@ class PlayoutProcessor(FrameProcessor):
         return Playout(output.sample_rate, chunk_s=chunk_s, depth_s=depth_s)
 
     async def cleanup(self) -> None:
-        await super().cleanup()
+        await super().cleanup()  # type: ignore[no-untyped-call]
         self._close()
         await self._conversation.aclose()
 

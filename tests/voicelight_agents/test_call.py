@@ -5,6 +5,7 @@ import wave
 import numpy as np
 import pytest
 
+from benchmarks.rig import speech
 from voicelight import audio
 from voicelight.playout import Cut
 from voicelight_agents import cli
@@ -14,12 +15,12 @@ STORY = "Once there was a miller who lived by a wide river with his three daught
 
 
 @pytest.fixture
-def recording(piper, tmp_path):
+def recording(tmp_path):
     def record(text):
         path = tmp_path / "turn.wav"
         with wave.open(str(path), "wb") as wav:
-            wav.setparams((1, 2, 22050, 0, "NONE", ""))
-            wav.writeframes(audio.to_pcm(piper.say(text, 22050)))
+            wav.setparams((1, 2, audio.SAMPLE_RATE, 0, "NONE", ""))
+            wav.writeframes(audio.to_pcm(speech(text).samples))
         return path
 
     return record
@@ -107,10 +108,10 @@ def test_bad_input_is_named(command, recording, tmp_path, arguments, message):
 
 
 @pytest.mark.parametrize("stock", [False, True], ids=["voicelight", "stock"])
-async def test_barging_in_cuts_the_reply(agent, piper, server, stock):
+async def test_barging_in_cuts_the_reply(agent, server, stock):
     server.answer = lambda messages: "Paris." if "France" in messages[-1]["content"] else STORY
     lines = ["Please tell me a story.", "What is the capital of France?"]
-    turns = [piper.say(line, audio.SAMPLE_RATE) for line in lines]
+    turns = [speech(line).samples for line in lines]
     outcome = await hold_call(agent, turns, stock=stock, barge_in_s=1.5)
 
     cut = next(record for record in outcome.records if isinstance(record, Cut) and record.unheard)

@@ -79,15 +79,16 @@ class Adapter:
         heads, after = self.heads(features, speaking, states)
         return [Scores(*row) for row in heads[:, -1, _SCORED].tolist()], after
 
-    def step(self, streams: Sequence["Stream"]) -> None:
-        """Advance the ready streams in one batch, by as many chunks as they all have.
+    def step(self, streams: Sequence["Stream"], most: int = LONGEST_BACKLOG) -> None:
+        """Advance the ready streams in one batch, by as many chunks as they all have, up to `most` samples.
 
         A stream may hear more meanwhile, but must not be stepped by two threads at once.
         """
         ready = [stream for stream in streams if stream.ready]
         if not ready:
             return
-        size = min(stream.waiting for stream in ready) // self.encoder.chunk * self.encoder.chunk
+        chunk = self.encoder.chunk
+        size = max(min(most, *(stream.waiting for stream in ready)) // chunk, 1) * chunk
         audio, speaking = map(np.stack, zip(*(stream._take(size) for stream in ready), strict=True))
         features, encoded = self.encoder.step(audio, [stream._encoded for stream in ready])
         scores, states = self.read(features, speaking, [stream._state for stream in ready])
@@ -134,21 +135,24 @@ class Stream:
                 self._drop(stale)
                 self.consumed += stale
         if self._background and self.waiting >= SAVED_UP and (self._job is None or self._job.done()):
-            self._job = _BACKGROUND.submit(self._catch_up)
+            self._job = _BACKGROUND.submit(self._catch_up, SAVED_UP)
 
     def start_turn(self) -> None:
         """Nothing is reset: the adapter was trained on streams that run from turn to turn."""
 
     def p_end(self) -> float | None:
-        self._catch_up()
+        self._catch_up(0)
         job = self._job
         if job and job.done():
             job.result()
         return self.scores.p_end if self.scores else None
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, least: int) -> None:
+        """Int8 rounding depends on where steps begin, so they begin at the same places whenever this runs."""
         with self._stepping:
-            self.adapter.step([self])
+            end = self.consumed + self.waiting
+            while end - self.consumed >= max(least, self.adapter.encoder.chunk):
+                self.adapter.step([self], min(SAVED_UP, end - self.consumed))
 
     def _take(self, size: int) -> tuple[Samples, Samples]:
         with self._buffering:

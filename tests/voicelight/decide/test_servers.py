@@ -198,7 +198,7 @@ def test_llama_cpp_agrees_with_the_engine_in_process(tmp_path):
                 time.sleep(0.1)
             remote = OpenAICompatible(url, "model", top_logprobs=200, timeout_s=120)
             ours, theirs = (Decider(e).decide(QUESTIONS, text="Where is my parcel?") for e in (local, remote))
-            assert flat(theirs) == pytest.approx(flat(ours), abs=0.02)
+            assert flat(theirs) == pytest.approx(flat(ours), abs=0.05)  # its arithmetic is 16-bit
 
             sent = []
             remote._client.event_hooks["request"] = [lambda request: sent.append(json.loads(request.content))]
