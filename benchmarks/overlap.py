@@ -2,13 +2,13 @@
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from statistics import mean, median
 
 from benchmarks import recordings
-from benchmarks.rig import TTS, Clip
+from benchmarks.rig import TTS, Call, Clip, Part
 from benchmarks.rig.voices import synthesise
 from benchmarks.trials import Job, System, Trial
 from voicelight.audio import SAMPLE_RATE
@@ -41,12 +41,18 @@ def trials(job: Job, system: System) -> Iterator[Trial]:
             yield partial(_overlap, system, {"kind": kind, "file": row["file"]}, clip, statement, i % 2 == 0)
 
 
-async def _overlap(system: System, row: dict, clip: Clip, statement: str, word_times: bool) -> dict:
+async def _overlap(
+    system: System, row: dict, clip: Clip, statement: str, word_times: bool
+) -> Callable[[], dict]:
     async with system.call(greeting=statement, tts=TTS(word_times=word_times)) as call:
         [sound] = call.caller.start(clip, at=0)
         await call.sleep_until(min(sound.end, sound.start + 2) + 0.7)
         deadline = sound.end + 8
         await call.until(lambda: call.agent.history() or call.now() > deadline)
+    return partial(_judge, row, call, sound, word_times)
+
+
+def _judge(row: dict, call: Call, sound: Part, word_times: bool) -> dict:
     ear = call.ear
     stored = call.history[0].text.split() if call.history and call.history[0].role == "assistant" else []
     own = call.tts.sentences[0]

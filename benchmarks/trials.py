@@ -24,7 +24,8 @@ from unittest.mock import patch
 
 from benchmarks.rig import STT, Call, Setup, speech
 
-Trial = Callable[[], Awaitable[dict]]
+# A trial gives its row, or a function that works it out once no call is left for that to stall.
+Trial = Callable[[], Awaitable[dict | Callable[[], dict]]]
 _NAME = re.compile(r"(stock|ours|timer)(?::([\w.]+))?((?:\+(?:never|interims|whisper|slow))*)(?:@(\w+))?")
 _AGENTS = {"pipecat": "PipecatAgent", "livekit": "LiveKitAgent", "core": "CoreAgent"}
 
@@ -98,4 +99,4 @@ async def run_trials(trials: Iterable[Trial], concurrency: int) -> list[dict]:
             rows.append(await waiting.pop(0)())
 
     await asyncio.gather(*(line(5 * i / concurrency) for i in range(concurrency)))
-    return rows
+    return [row() if callable(row) else row for row in rows]

@@ -15,7 +15,7 @@ from voicelight.audio import SAMPLE_RATE, Resampler, Samples
 from voicelight.control import events as ev
 from voicelight.control.commands import Score
 from voicelight.control.config import Config
-from voicelight.evidence import judge
+from voicelight.evidence import judge, shuttle
 from voicelight.evidence.echo import EchoGate
 from voicelight.evidence.voice import VoiceDetector
 
@@ -26,8 +26,6 @@ AUDIO_IDLE_S = 0.5  # with no audio for this long, the caller is taken to be sil
 WORDING_PATIENCE_S = 0.05
 ECHO_EVERY_HOPS = 6
 
-# Apart from each other and from the loop's own pool, so that a slow model never delays an onset.
-_AUDIO_THREAD = ThreadPoolExecutor(2, "voicelight-audio")
 _MODEL_THREADS = ThreadPoolExecutor(thread_name_prefix="voicelight-models")
 
 
@@ -103,7 +101,6 @@ class Listener:
         self._has_request.set()
 
     async def _detect(self) -> None:
-        loop = asyncio.get_running_loop()
         while True:
             try:
                 async with asyncio.timeout(AUDIO_IDLE_S if self._sounding else None):
@@ -115,7 +112,7 @@ class Listener:
             self._audio.clear()
             self._backlog = 0
             try:
-                events = await loop.run_in_executor(_AUDIO_THREAD, self._push, samples, arrived_t)
+                events = await shuttle.run(partial(self._push, samples, arrived_t))
             except Exception as error:
                 if not self._broken:
                     self._fail(f"voice detection failed, so turns follow transcripts alone: {error!r}")

@@ -15,7 +15,7 @@ from voicelight.playout.utterance import Cue, Due, Heard, Utterance
 
 DUCKED = 10 ** (-15 / 20)
 FADE_S = 0.015
-LONGEST_LEAD_S = 0.2
+LONGEST_LEAD_S = 0.07
 _STARVED_S = 0.1  # a TTS that has sent nothing for this long will not fill the chunk
 
 
@@ -169,7 +169,7 @@ class Playout(Generic[Cue]):
     def advance(self, now: float) -> Iterator[Output[Cue] | ev.AgentEvent]:
         """Yield all that is due. Lazy, so that what the consumer does about one item affects the next."""
         late_s = now - self.deadline if self.playing else 0.0
-        self._lead_s = min(LONGEST_LEAD_S, max(self._least_lead_s, self._lead_s - 0.0002, late_s + 0.01))
+        self._lead_s = min(LONGEST_LEAD_S, max(self._least_lead_s, self._lead_s - 0.0005, late_s + 0.01))
         self.deadline = math.inf
         while self._queue:
             head = self._queue[0]
