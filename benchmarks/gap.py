@@ -38,11 +38,11 @@ async def time_reply(call: Call, parts: list[Part]) -> dict:
     await call.sleep_until(soonest)
     await call.until(lambda: reply_t() or call.now() > end + LONGEST_GAP_S)
     sound_t, first_t = reply_t(), call.ear.first_sound(start)
-    early = first_t is not None and first_t != sound_t
+    early = bool(first_t is not None and first_t != sound_t)
     row = {
         "early": early,
         # A turn left unanswered counts as the longest gap, unless an early reply stood for the answer.
-        "gap_s": sound_t - end if sound_t else None if early else LONGEST_GAP_S,
+        "gap_s": float(sound_t - end) if sound_t else None if early else LONGEST_GAP_S,
         "llm_calls": sum(t > start for t, _ in call.llm.requests),
         "tts_calls": sum(t > start for t, _ in call.tts.requests),
     }
@@ -54,7 +54,7 @@ async def time_reply(call: Call, parts: list[Part]) -> dict:
             # Timed to the first frame, since a sentence may open with silence.
             [moment] = call.ear.moments(sound_t - 0.005)[:1] or [None]
             ready_t = max(t for t, _ in call.tts.ready if t <= sound_t)
-            row["release_s"] = sound_t - (moment.position if moment else 0) - max(commit_t, ready_t)
+            row["release_s"] = float(sound_t - (moment.position if moment else 0) - max(commit_t, ready_t))
     return row
 
 
