@@ -63,7 +63,7 @@ async def test_snippets_run(page, tmp_path, monkeypatch):
 def test_commands_and_their_options_exist(page):
     lines = "".join(blocks(page, "(?:sh|bash|console)")).replace("\\\n", " ")
     for program, rest in re.findall(
-        r"(?:^|[ /])(voicelight(?:-agent)?) ([^|\n]*)", re.sub(r" #.*", "", lines), re.M
+        r"(?:^|[ /])(voicelight(?:-agent)?) (.*)", re.sub(r" #.*", "", lines), re.M
     ):
         command, words = typer.main.get_command(PROGRAMS[program]), shlex.split(rest)
         while hasattr(command, "commands"):
