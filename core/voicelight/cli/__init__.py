@@ -1,5 +1,6 @@
 """The `voicelight` command."""
 
+import io
 import sys
 
 import typer
@@ -42,6 +43,8 @@ evaluate.command("tools")(tools.evaluate)
 
 def run(command: typer.Typer) -> None:
     """Run a command line, with one line on stderr for an error that the user can put right."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a caller's words
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command()
     except (ValueError, OSError) as error:
