@@ -17,6 +17,7 @@ import typer
 from rich.progress import track
 
 from voicelight.audio import SAMPLE_RATE, Samples, read
+from voicelight.training.turns.corpus import joined
 
 MIN_PAUSE_S = 0.2
 HEARD_AFTER_S = 0.15
@@ -33,13 +34,7 @@ NEUTRAL_PROMPT = "Go ahead."
 
 
 def parts_of(speech: list[list[float]]) -> list[dict]:
-    parts = []
-    for start, end in speech:
-        if parts and start - parts[-1]["end"] < MIN_PAUSE_S:
-            parts[-1]["end"] = end
-        else:
-            parts.append({"start": start, "end": end})
-    return parts
+    return [{"start": start, "end": end} for start, end in joined(speech, MIN_PAUSE_S)]
 
 
 def choose(corpus: Path) -> list[dict]:

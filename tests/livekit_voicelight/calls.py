@@ -2,19 +2,11 @@
 
 import functools
 
-from benchmarks.rig import LLM, Call, Setup, run
+from benchmarks.rig import LLM, Call, Setup
 from benchmarks.rig.livekit_agent import LiveKitAgent
 
 STATEMENT = "Your parcel left our warehouse on Monday and should reach you this week."
 ANSWER = LLM().default
-
-
-def virtual(test):
-    @functools.wraps(test)
-    def wrapper(*args, **kwargs):
-        run(test(*args, **kwargs))
-
-    return wrapper
 
 
 def dial(agent=None, *, config=None, session=None, **setup) -> Call:

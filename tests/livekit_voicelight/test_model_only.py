@@ -15,7 +15,8 @@ from benchmarks.rig.livekit_agent import StockLiveKitAgent
 from benchmarks.rig.pipecat_agent import StockPipecatAgent, _StopStrategy
 from livekit_voicelight import TurnDetector
 from pipecat_voicelight.analyzer import TurnAnalyzer
-from tests.livekit_voicelight.calls import answered, virtual
+from tests.livekit_voicelight.calls import answered
+from tests.virtual import virtual
 from voicelight.control.wait import WaitPolicy
 
 

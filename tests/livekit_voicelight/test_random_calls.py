@@ -10,7 +10,8 @@ from livekit.agents import Agent
 
 from benchmarks.rig import LLM, TTS, Reply, speech
 from benchmarks.rig.services import bare
-from tests.livekit_voicelight.calls import STATEMENT, answered, dial, virtual
+from tests.livekit_voicelight.calls import STATEMENT, answered, dial
+from tests.virtual import virtual
 from voicelight.control import commands as cmd
 
 REQUESTS = ["Stop!", "Please book a table.", "I'd like to, um,", "Tuesday.", "Can I change the address?"]

@@ -9,7 +9,8 @@ from livekit.agents import Agent, AgentTask, RunContext, StopResponse, function_
 
 from benchmarks.rig import LLM, STT, Reply, livekit_agent, speech
 from livekit_voicelight import VoiceLightSession
-from tests.livekit_voicelight.calls import ANSWER, STATEMENT, answered, dial, virtual
+from tests.livekit_voicelight.calls import ANSWER, STATEMENT, answered, dial
+from tests.virtual import virtual
 from voicelight.control import commands as cmd
 
 

@@ -1,27 +1,12 @@
 """Variations on the rig's Pipecat agent."""
 
-import asyncio
-from functools import wraps
-
 from pipecat.processors.aggregators.llm_response_universal import LLMUserAggregatorParams
 
-from benchmarks.rig import run
 from benchmarks.rig.pipecat_agent import PipecatAgent
 from pipecat_voicelight import VoiceLight
 from voicelight import Config
 
 GREETING = "Welcome to the clinic. Our offices are closed on Sundays and on public holidays."
-
-
-def virtual(test):
-    """Run an async test in virtual time."""
-
-    @wraps(test)
-    def sync(*args, **kwargs):
-        run(test(*args, **kwargs))
-
-    assert not asyncio.iscoroutinefunction(sync)
-    return sync
 
 
 def with_params(**user_params):

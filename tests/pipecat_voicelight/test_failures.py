@@ -9,7 +9,7 @@ from pipecat.frames import frames
 
 from benchmarks.rig import LLM, Call, Message, Reply, Setup, speech
 from benchmarks.rig.pipecat_agent import PipecatAgent
-from tests.pipecat_voicelight.agents import virtual
+from tests.virtual import virtual
 from voicelight.audio import SAMPLE_RATE, resample, to_pcm
 from voicelight.control import commands as cmd
 from voicelight.evidence.judge import Judge

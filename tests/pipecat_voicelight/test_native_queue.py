@@ -7,7 +7,8 @@ import pytest
 from pipecat.transports.livekit.transport import LiveKitOutputTransport, LiveKitParams
 
 from benchmarks.rig import Call, Setup, livekit_agent, pipecat_agent, speech
-from tests.pipecat_voicelight.agents import GREETING, virtual
+from tests.pipecat_voicelight.agents import GREETING
+from tests.virtual import virtual
 
 
 @pytest.fixture(autouse=True)

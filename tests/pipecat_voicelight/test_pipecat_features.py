@@ -11,7 +11,8 @@ from pipecat.turns.user_mute import AlwaysUserMuteStrategy
 
 from benchmarks.rig import LLM, TTS, Call, Message, Reply, Setup, pipecat_agent, speech
 from benchmarks.rig.pipecat_agent import PipecatAgent
-from tests.pipecat_voicelight.agents import GREETING, collect, virtual, with_params
+from tests.pipecat_voicelight.agents import GREETING, collect, with_params
+from tests.virtual import virtual
 from voicelight import eventlog
 from voicelight.control import commands as cmd
 

@@ -10,7 +10,7 @@ from pipecat.services.openai.tts import OpenAITTSService
 
 from benchmarks.rig import Call, Message, Setup, pipecat_agent, speech
 from benchmarks.rig.pipecat_agent import PipecatAgent
-from tests.pipecat_voicelight.agents import virtual
+from tests.virtual import virtual
 from voicelight.audio import to_pcm
 from voicelight.control import commands as cmd
 from voicelight.control.wait import WaitPolicy

@@ -27,9 +27,8 @@ class Candidates:
         if self._open and words.same(self._open.text, text):
             return
         self.withdraw(step)
-        if self._opened < (MAX_ON_INTERIMS if interim else MAX_PER_TURN) and not words.same(
-            text, self._lost_text
-        ):
+        most = MAX_ON_INTERIMS if interim else MAX_PER_TURN
+        if self._opened < most and not words.same(text, self._lost_text):
             self._opened += 1
             self._generation += 1
             self._open = cmd.Speculate(step.now, self._generation, text)
