@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from voicelight.control.wait import CURVES, SHORTEST_HOLD_S, TAIL, WaitPolicy
-from voicelight.evidence.fusion import shipped
+from voicelight.evidence.ending.fusion import shipped
 from voicelight.training.fusion import pauses
 
 GROUPS = [

@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from voicelight.audio import SAMPLE_RATE, read
-from voicelight.evidence import adapter, judge, wording
-from voicelight.evidence.smart_turn import SmartTurn
-from voicelight.evidence.voice import VoiceDetector
+from voicelight.evidence import adapter, wording
+from voicelight.evidence.ending import judge
+from voicelight.evidence.ending.smart_turn import SmartTurn
+from voicelight.evidence.voice.detector import VoiceDetector
 
 SECONDS = 30
 SENTENCE = "I ordered a jacket last week and it still has not arrived so I would like to know where it is "

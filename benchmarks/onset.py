@@ -12,8 +12,8 @@ import numpy as np
 
 from voicelight.audio import SAMPLE_RATE, read
 from voicelight.control.events import BackgroundSpeech, SoundStarted, SoundStopped, SpeechStarted
-from voicelight.evidence.onset import HOP_S
-from voicelight.evidence.voice import VoiceDetector
+from voicelight.evidence.voice.detector import VoiceDetector
+from voicelight.evidence.voice.onset import HOP_S
 from voicelight.training.augment import at_level, telephone
 from voicelight.training.onset_scenes import clip_paths, speech_mask
 

@@ -18,7 +18,7 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from voicelight.evidence import wire
+from voicelight.evidence.client import wire
 
 START_S = 240
 ISOLATED = "unshare", "--net", "--map-root-user"

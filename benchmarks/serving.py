@@ -32,7 +32,7 @@ from benchmarks.rig.core_agent import CoreAgent
 from benchmarks.rig.voices import synthesise
 from benchmarks.servers import ISOLATED, Server, is_isolated, ray_cluster, voicelight_serve
 from voicelight.audio import SAMPLE_RATE, read
-from voicelight.evidence import wire
+from voicelight.evidence.client import wire
 from voicelight.evidence.encoder import FRAME
 
 FRAME_S = FRAME / SAMPLE_RATE

@@ -20,8 +20,8 @@ from benchmarks.turns import with_room_noise
 from voicelight.audio import SAMPLE_RATE, read, to_pcm
 from voicelight.control.events import SoundStopped
 from voicelight.evidence.adapter import Stream
-from voicelight.evidence.smart_turn import SmartTurn
-from voicelight.evidence.voice import VoiceDetector
+from voicelight.evidence.ending.smart_turn import SmartTurn
+from voicelight.evidence.voice.detector import VoiceDetector
 from voicelight.training.turns.corpus import read_corpus
 
 app = typer.Typer(add_completion=False)

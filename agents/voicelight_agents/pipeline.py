@@ -15,7 +15,7 @@ from pipecat.transports.base_transport import BaseTransport
 from pipecat.workers.runner import WorkerRunner
 
 from pipecat_voicelight import VoiceLight
-from voicelight.eventlog import Record
+from voicelight.observe.eventlog import Record
 from voicelight_agents.agent import INSTRUCTIONS, Agent
 from voicelight_agents.services import PiperService, WhisperService, function_schema, llm_service
 from voicelight_agents.stock import StockObserver

@@ -17,7 +17,7 @@ from pipecat.transports.base_transport import BaseTransport, TransportParams
 
 from voicelight.audio import SAMPLE_RATE, Samples, to_pcm
 from voicelight.control import commands, events
-from voicelight.eventlog import Record
+from voicelight.observe.eventlog import Record
 from voicelight_agents.agent import Agent
 from voicelight_agents.pipeline import Call
 

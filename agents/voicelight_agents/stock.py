@@ -9,8 +9,8 @@ from pipecat.processors.frame_processor import FrameDirection
 from pipecat.transports.base_output import BaseOutputTransport
 
 from voicelight.control import commands, events
-from voicelight.eventlog import Record
-from voicelight.latency import Stopwatch
+from voicelight.observe.eventlog import Record
+from voicelight.observe.stopwatch import Stopwatch
 from voicelight.playout import Cut
 
 

@@ -13,7 +13,7 @@ from voicelight.control.candidates import Prepared
 from voicelight.control.config import Config, check_choice
 from voicelight.control.controller import Controller
 from voicelight.evidence.listener import Listener
-from voicelight.journal import Journal, Subscriber
+from voicelight.observe.journal import Journal, Subscriber
 from voicelight.playout import Chunk, Heard, Output, Playout
 from voicelight.playout.player import DUCKED
 from voicelight.playout.utterance import Cue

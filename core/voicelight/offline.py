@@ -11,8 +11,8 @@ from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.control.config import Config
 from voicelight.control.controller import Controller
-from voicelight.evidence.judge import Judge
-from voicelight.evidence.voice import VoiceDetector
+from voicelight.evidence.ending.judge import Judge
+from voicelight.evidence.voice.detector import VoiceDetector
 
 FRAME = SAMPLE_RATE // 50
 RUN_OUT_S = 10.0  # silence after the recording, at most, for the last turn to end in

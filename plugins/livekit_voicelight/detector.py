@@ -8,7 +8,7 @@ from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, APIConnectOptions, Langu
 from livekit.agents.voice.turn import TurnDetectionEvent
 
 from voicelight.control.config import Config
-from voicelight.evidence.endpointer import Endpointer
+from voicelight.evidence.ending.endpointer import Endpointer
 
 ASKED_AFTER_S = 0.2  # of silence, by LiveKit's VAD
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, SerializeAsAny
 
-from voicelight.eventlog import Record
+from voicelight.observe.eventlog import Record
 
 
 class VoiceLightEvent(BaseModel):

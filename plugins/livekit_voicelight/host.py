@@ -22,8 +22,8 @@ from livekit_voicelight.turns import Turns
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.conversation import Action, Conversation
-from voicelight.eventlog import Record, type_name
 from voicelight.latency import Latency
+from voicelight.observe.eventlog import Record, type_name
 from voicelight.playout import Cut, Output
 
 

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from livekit.agents import JobProcess, Plugin
 
-from voicelight.evidence import judge, smart_turn
+from voicelight.evidence.ending import judge, smart_turn
 
 
 class VoiceLightPlugin(Plugin):

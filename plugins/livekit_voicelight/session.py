@@ -28,8 +28,8 @@ from voicelight.control.events import Expectation, Preset
 from voicelight.conversation import Conversation
 from voicelight.decide import Decider, Question
 from voicelight.decide.live import Decision, LiveDecider
-from voicelight.eventlog import Record
 from voicelight.evidence.listener import load
+from voicelight.observe.eventlog import Record
 
 Userdata = TypeVar("Userdata")
 

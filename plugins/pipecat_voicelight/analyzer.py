@@ -7,7 +7,7 @@ from pipecat.audio.vad.vad_analyzer import VAD_STOP_SECS
 from pipecat.metrics.metrics import MetricsData, TurnMetricsData
 
 from voicelight.control.config import Config
-from voicelight.evidence.endpointer import Endpointer, Verdict
+from voicelight.evidence.ending.endpointer import Endpointer, Verdict
 
 
 class TurnAnalyzer(BaseTurnAnalyzer):

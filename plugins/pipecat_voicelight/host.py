@@ -24,9 +24,9 @@ from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.control.words import speakable
 from voicelight.conversation import Action, Conversation
-from voicelight.eventlog import Record
 from voicelight.evidence.listener import load
 from voicelight.latency import Latency
+from voicelight.observe.eventlog import Record
 from voicelight.playout import Output
 
 

@@ -25,7 +25,7 @@ from voicelight.control.events import Expectation, Preset
 from voicelight.conversation import Conversation
 from voicelight.decide import Decider, Question
 from voicelight.decide.live import Decision, LiveDecider
-from voicelight.eventlog import Record
+from voicelight.observe.eventlog import Record
 
 DecisionHandler = Callable[[DecisionFrame], Awaitable[object]]
 

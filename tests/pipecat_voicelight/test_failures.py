@@ -12,8 +12,8 @@ from benchmarks.rig.pipecat_agent import PipecatAgent
 from tests.virtual import virtual
 from voicelight.audio import SAMPLE_RATE, resample, to_pcm
 from voicelight.control import commands as cmd
-from voicelight.evidence.judge import Judge
-from voicelight.evidence.voice import VoiceDetector
+from voicelight.evidence.ending.judge import Judge
+from voicelight.evidence.voice.detector import VoiceDetector
 
 QUESTION, ANSWER = "Are you open on Monday?", LLM().default
 

@@ -13,8 +13,8 @@ from benchmarks.rig import LLM, TTS, Call, Message, Reply, Setup, pipecat_agent,
 from benchmarks.rig.pipecat_agent import PipecatAgent
 from tests.pipecat_voicelight.agents import GREETING, collect, with_params
 from tests.virtual import virtual
-from voicelight import eventlog
 from voicelight.control import commands as cmd
+from voicelight.observe import eventlog
 
 
 @virtual

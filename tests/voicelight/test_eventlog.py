@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from benchmarks.rig import LLM, Call, Reply, Setup, run, speech
 from benchmarks.rig.core_agent import CoreAgent
-from voicelight import Config, audio, eventlog
+from voicelight import Config, audio
 from voicelight.control import commands as cmd
+from voicelight.observe import eventlog
 
 FORMAT_1 = Path(__file__).with_name("format-1.jsonl")
 GREETING = "Welcome to the clinic. Our offices are closed on Sundays and on public holidays."

@@ -17,7 +17,7 @@ from pipecat.transports.smallwebrtc.connection import SmallWebRTCConnection
 from pipecat.transports.smallwebrtc.transport import SmallWebRTCTransport
 from pydantic import BaseModel, Field
 
-from voicelight import eventlog, timeline
+from voicelight.observe import eventlog, timeline
 from voicelight_agents.agent import GREETING, Agent
 from voicelight_agents.demo import caller
 from voicelight_agents.pipeline import Call

@@ -14,10 +14,11 @@ from pydantic import BaseModel, Field, ValidationError
 from rich.console import Console
 from rich.progress import track
 
-from voicelight import audio, eventlog, offline
+from voicelight import audio, offline
 from voicelight.control import commands as cmd
 from voicelight.control.config import Config
 from voicelight.control.events import Evidence, Preset, Transcript
+from voicelight.observe import eventlog
 
 _STDERR = Console(stderr=True)
 _WORTH_READING = Evidence | cmd.Commit | cmd.Interrupt | cmd.TakeBack | cmd.Backchannel | cmd.Ignore

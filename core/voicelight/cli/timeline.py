@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from voicelight import eventlog
-from voicelight.timeline import render
+from voicelight.observe import eventlog
+from voicelight.observe.timeline import render
 
 
 def timeline(

@@ -176,7 +176,7 @@ def smart_turn_model() -> Path:
     """Waits for the download, which a call never does."""
     from huggingface_hub import hf_hub_download
 
-    from voicelight.evidence import smart_turn
+    from voicelight.evidence.ending import smart_turn
 
     return smart_turn.locate() or Path(hf_hub_download(smart_turn.REPOSITORY, smart_turn.FILE))
 

@@ -24,7 +24,7 @@ from voicelight.decide.memory import Memory
 from voicelight.decide.questions import Answer, Question
 from voicelight.decide.remote import RemoteDecider
 from voicelight.decide.ticker import Ticker
-from voicelight.eventlog import Record
+from voicelight.observe.eventlog import Record
 
 OPENER_AFTER_S = 0.2  # a reply that has audio by then needs no opener
 MOST_WAITING = 4  # turns; beyond this, a slow decider loses the oldest

@@ -9,7 +9,7 @@ import numpy as np
 from voicelight.audio import SAMPLE_RATE, Samples
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
-from voicelight.eventlog import Record
+from voicelight.observe.eventlog import Record
 
 LONGEST_AUDIO_S = 30
 LEAD_S = 0.2

@@ -14,7 +14,7 @@ from voicelight.audio import from_pcm, to_pcm
 from voicelight.decide.decider import Decider, Request
 from voicelight.decide.questions import Answer
 from voicelight.decide.wire import questions_from_json, questions_to_json
-from voicelight.evidence.wire import credentials
+from voicelight.evidence.client.wire import credentials
 
 if TYPE_CHECKING:
     import httpx

@@ -11,8 +11,8 @@ from voicelight.conversation import Conversation
 from voicelight.decide.memory import Memory
 from voicelight.decide.questions import Answer, Question
 from voicelight.decide.ready import BARGE_IN, TURN_STATE
-from voicelight.eventlog import Record
 from voicelight.evidence.runtime import logistic, logit
+from voicelight.observe.eventlog import Record
 
 TICK_S = 0.16
 SOURCE = "turn_state"

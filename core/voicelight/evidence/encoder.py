@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from voicelight.audio import Samples
+from voicelight.evidence.ending.smart_turn import HANN, HOP, WINDOW
 from voicelight.evidence.runtime import WEIGHTS, session
-from voicelight.evidence.smart_turn import HANN, HOP, WINDOW
 
 FRAME = 1280  # 80 ms
 # The samples before a frame that its first spectrum and convolutions reach back to.

@@ -15,9 +15,10 @@ from voicelight.audio import SAMPLE_RATE, Resampler, Samples
 from voicelight.control import events as ev
 from voicelight.control.commands import Score
 from voicelight.control.config import Config
-from voicelight.evidence import judge, shuttle
-from voicelight.evidence.echo import EchoGate
-from voicelight.evidence.voice import VoiceDetector
+from voicelight.evidence import shuttle
+from voicelight.evidence.ending import judge
+from voicelight.evidence.voice.detector import VoiceDetector
+from voicelight.evidence.voice.echo import EchoGate
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class Listener:
         self._has_request = asyncio.Event()
         self._remote: list[Callable[[], Coroutine[Any, Any, None]]] = []
         if config.server:
-            from voicelight.evidence.remote import Link  # needs the serve extra
+            from voicelight.evidence.client.link import Link  # needs the serve extra
 
             link = Link(config, self.judge.failures)
             self.judge.acoustic = link.serve(self.judge.acoustic)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from ipaddress import ip_address
 
-from voicelight.evidence.wire import TOKEN_VARIABLE
+from voicelight.evidence.client.wire import TOKEN_VARIABLE
 
 SHORTEST_TOKEN = 16
 

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from voicelight.evidence import wire
+from voicelight.evidence.client import wire
 from voicelight.serve.access import Refused
 from voicelight.serve.service import Service
 from voicelight.serve.settings import Settings

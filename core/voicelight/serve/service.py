@@ -10,7 +10,8 @@ from typing import NamedTuple
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from voicelight.decide import Decider, remote
-from voicelight.evidence import smart_turn, wire
+from voicelight.evidence.client import wire
+from voicelight.evidence.ending import smart_turn
 from voicelight.evidence.runtime import session
 from voicelight.serve.access import Access, Refused
 from voicelight.serve.decisions import Decisions

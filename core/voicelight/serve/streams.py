@@ -9,8 +9,9 @@ from typing import Any, Protocol
 from pydantic import BaseModel, ValidationError
 
 from voicelight.audio import SAMPLE_RATE
-from voicelight.evidence import adapter, wire
-from voicelight.evidence.smart_turn import SmartTurn
+from voicelight.evidence import adapter
+from voicelight.evidence.client import wire
+from voicelight.evidence.ending.smart_turn import SmartTurn
 from voicelight.serve import settings
 from voicelight.serve.access import Refused
 from voicelight.serve.batcher import Batcher

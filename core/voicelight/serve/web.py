@@ -10,7 +10,7 @@ from http import HTTPStatus
 from aiohttp import WSMsgType, web
 from yarl import URL
 
-from voicelight.evidence import wire
+from voicelight.evidence.client import wire
 from voicelight.serve.access import Refused, is_loopback
 from voicelight.serve.service import Reply, Service
 from voicelight.serve.settings import Settings

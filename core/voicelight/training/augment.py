@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from voicelight.audio import SAMPLE_RATE, Samples, read, resample
-from voicelight.evidence.onset import HOP
+from voicelight.evidence.voice.onset import HOP
 
 PACKET = SAMPLE_RATE // 50
 OPUS_DELAY = 104  # Samples at 16 kHz.

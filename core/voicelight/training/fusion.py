@@ -1,4 +1,4 @@
-"""Fits `evidence/fusion.py` to what the judge's sources say in the pauses of real turns."""
+"""Fits `evidence/ending/fusion.py` to what the judge's sources say in the pauses of real turns."""
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -13,10 +13,10 @@ from sklearn.linear_model import LogisticRegression
 from voicelight.audio import SAMPLE_RATE, read
 from voicelight.control.commands import Score
 from voicelight.evidence.adapter import Stream
-from voicelight.evidence.fusion import BIAS, MARGIN, Fusion
-from voicelight.evidence.judge import Judge
+from voicelight.evidence.ending.fusion import BIAS, MARGIN, Fusion
+from voicelight.evidence.ending.judge import Judge
+from voicelight.evidence.ending.smart_turn import SmartTurn
 from voicelight.evidence.runtime import logit
-from voicelight.evidence.smart_turn import SmartTurn
 from voicelight.training.augment import room_noise
 from voicelight.training.wording_data import Row, read_rows
 

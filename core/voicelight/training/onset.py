@@ -1,4 +1,4 @@
-"""Trains the net in `evidence/onset.py`."""
+"""Trains the net in `evidence/voice/onset.py`."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rich.progress import track
 from torch import Tensor, nn
 
-from voicelight.evidence.onset import BANDS, HOP, INPUTS, WINDOW, net_input
+from voicelight.evidence.voice.onset import BANDS, HOP, INPUTS, WINDOW, net_input
 from voicelight.training.onset_scenes import Scenes, silero_by_hop, widen
 
 SCENE_HOPS, PIECE_HOPS = 1000, 125

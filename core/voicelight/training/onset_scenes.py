@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from voicelight.audio import SAMPLE_RATE, Samples, read
-from voicelight.evidence.onset import HOP, SILERO_CONTEXT, SILERO_FRAME, Silero
+from voicelight.evidence.voice.onset import HOP, SILERO_CONTEXT, SILERO_FRAME, Silero
 from voicelight.training.augment import at_level, at_speed, colour, hiss, levels_db, read_rooms, telephone
 from voicelight.training.turns.corpus import Split, read_corpus
 

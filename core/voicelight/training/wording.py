@@ -1,4 +1,4 @@
-"""Trains the net in `evidence/wording.py`."""
+"""Trains the net in `evidence/wording/`."""
 
 import random
 import re
@@ -18,8 +18,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from voicelight.control.words import ACKNOWLEDGEMENTS, Acknowledgements
-from voicelight.evidence.reading import FILLER
 from voicelight.evidence.wording import ASKED, CLASSES, LAST_WORDS, word_class
+from voicelight.evidence.wording.reading import FILLER
 from voicelight.training.wording_data import (
     BREAK,
     COMMA,

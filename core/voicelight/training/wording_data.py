@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from voicelight.control.words import ACKNOWLEDGEMENTS, Acknowledgements, has_stop_word
-from voicelight.evidence.reading import Asked, asked_for, tokens
+from voicelight.evidence.wording.reading import Asked, asked_for, tokens
 
 Row = dict[str, Any]
 

@@ -7,12 +7,13 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voicelight import Config, eventlog
+from voicelight import Config
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.control.candidates import MAX_PER_TURN
 from voicelight.control.controller import Controller
 from voicelight.control.words import same, tokens
+from voicelight.observe import eventlog
 
 GAPS = [0.0, 0.02, 0.1, 0.25, 0.6, 1.5, 5.0]
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)

@@ -7,9 +7,9 @@ from benchmarks.rig import speech, voices
 from benchmarks.rig.caller import ROOM_NOISE
 from benchmarks.rig.room import made_up_response
 from voicelight.audio import SAMPLE_RATE, resample
-from voicelight.evidence.echo import EchoGate
 from voicelight.evidence.listener import ECHO_EVERY_HOPS
-from voicelight.evidence.onset import HOP, HOP_S
+from voicelight.evidence.voice.echo import EchoGate
+from voicelight.evidence.voice.onset import HOP, HOP_S
 
 STATEMENT = "Your parcel left our warehouse on Monday and should reach you this week."
 FRAME, SIZE = 320, 4 * SAMPLE_RATE

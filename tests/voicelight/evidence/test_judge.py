@@ -10,8 +10,8 @@ from benchmarks.rig import speech
 from voicelight.control.commands import Score
 from voicelight.control.config import Config
 from voicelight.control.wait import WaitPolicy
-from voicelight.evidence.judge import Judge
-from voicelight.evidence.smart_turn import SPAN, log_mel
+from voicelight.evidence.ending.judge import Judge
+from voicelight.evidence.ending.smart_turn import SPAN, log_mel
 
 REQUEST = Score(1.2, 1.0, "I want to book a table.", "How can I help?", "speech")
 STOCK_FALLBACK_S = 3.0

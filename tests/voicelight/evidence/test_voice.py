@@ -7,8 +7,8 @@ from benchmarks.onset import LINES, in_a_room, spread
 from benchmarks.rig import speech
 from voicelight.audio import SAMPLE_RATE, read
 from voicelight.control.events import BackgroundSpeech, SoundStarted, SoundStopped, SpeechStarted
-from voicelight.evidence.onset import HOP
-from voicelight.evidence.voice import VoiceDetector
+from voicelight.evidence.voice.detector import VoiceDetector
+from voicelight.evidence.voice.onset import HOP
 from voicelight.training.augment import at_level
 from voicelight.training.onset_scenes import clip_paths
 

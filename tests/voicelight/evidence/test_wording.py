@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from voicelight.control.draft import SURE_BACKCHANNEL
-from voicelight.evidence.reading import asked_for, tokens
 from voicelight.evidence.wording import Wording, punctuation, shipped
+from voicelight.evidence.wording.reading import asked_for, tokens
 
 PLAINLY_UNFINISHED = 0.02
 HELP = "How can I help?"

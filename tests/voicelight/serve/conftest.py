@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from benchmarks.servers import metric
-from voicelight.evidence import wire
+from voicelight.evidence.client import wire
 from voicelight.serve.service import Service
 from voicelight.serve.settings import Settings
 from voicelight.serve.web import listening

@@ -1,7 +1,7 @@
 import aiohttp
 import pytest
 
-from voicelight.evidence import wire
+from voicelight.evidence.client import wire
 from voicelight.serve.access import Access, is_loopback
 
 

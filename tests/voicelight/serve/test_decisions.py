@@ -14,7 +14,7 @@ from voicelight.decide import Choice, Decider, Score, YesNo, models
 from voicelight.decide.engine import Reading
 from voicelight.decide.remote import RemoteDecider
 from voicelight.decide.wire import answers_to_json
-from voicelight.evidence import wire
+from voicelight.evidence.client import wire
 from voicelight.serve import settings
 
 DONE = {"done": {"type": "yes_no", "text": "Is that all?"}}

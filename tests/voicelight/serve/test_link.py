@@ -10,8 +10,9 @@ from benchmarks.rig import speech
 from benchmarks.servers import free_port
 from voicelight import Config
 from voicelight.audio import from_pcm, to_pcm
-from voicelight.evidence import adapter, remote
-from voicelight.evidence.smart_turn import SmartTurn
+from voicelight.evidence import adapter
+from voicelight.evidence.client import link as remote
+from voicelight.evidence.ending.smart_turn import SmartTurn
 from voicelight.serve import settings, streams
 
 PIECE = 320

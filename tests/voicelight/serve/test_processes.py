@@ -16,7 +16,8 @@ from benchmarks.servers import voicelight_serve
 from voicelight.cli import app
 from voicelight.control.events import Evidence
 from voicelight.decide import Choice, models
-from voicelight.evidence import remote, wire
+from voicelight.evidence.client import link as remote
+from voicelight.evidence.client import wire
 
 WITHOUT_EXTRAS = "import sys; sys.modules.update(dict.fromkeys(['torch', 'ctranslate2', 'transformers']))"
 

@@ -13,7 +13,7 @@ import pytest
 
 from benchmarks.servers import ISOLATED, ray_cluster
 from benchmarks.serving import cache_voices, calls_through_a_crash
-from voicelight.evidence import wire
+from voicelight.evidence.client import wire
 
 
 def test_killing_one_of_two_ray_replicas_drops_no_call(token):

@@ -10,9 +10,10 @@ import pytest
 
 from benchmarks.rig import speech
 from voicelight.audio import from_pcm, to_pcm
-from voicelight.evidence import adapter, wire
+from voicelight.evidence import adapter
+from voicelight.evidence.client import wire
 from voicelight.evidence.encoder import FRAME
-from voicelight.evidence.smart_turn import SmartTurn
+from voicelight.evidence.ending.smart_turn import SmartTurn
 from voicelight.serve import settings
 
 SILENCE = wire.pack(np.zeros(FRAME, np.float32), agent_speaking=False)

@@ -7,10 +7,10 @@ from playwright.sync_api import expect
 from tests.browser import open_page
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
-from voicelight.eventlog import record
 from voicelight.latency import Latency
+from voicelight.observe.eventlog import record
+from voicelight.observe.timeline import ASSETS, render
 from voicelight.playout import Cut
-from voicelight.timeline import ASSETS, render
 
 MARKUP = "</script><img src=x> {script} <!-- é"
 CALL = [

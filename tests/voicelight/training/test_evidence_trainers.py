@@ -9,9 +9,9 @@ from typer.testing import CliRunner
 
 from benchmarks.rig import speech
 from voicelight.cli import app
-from voicelight.evidence import onset
-from voicelight.evidence.fusion import Fusion
+from voicelight.evidence.ending.fusion import Fusion
 from voicelight.evidence.runtime import logistic
+from voicelight.evidence.voice import onset
 from voicelight.evidence.wording import Wording
 from voicelight.training import fusion
 from voicelight.training import onset as onset_training

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import track
 
 from voicelight.audio import SAMPLE_RATE, Samples, read, read_channels
-from voicelight.evidence.onset import SILERO_CONTEXT, SILERO_FRAME, Silero
+from voicelight.evidence.voice.onset import SILERO_CONTEXT, SILERO_FRAME, Silero
 from voicelight.training.augment import Channel, read_rooms
 
 MANIFEST = "clips.jsonl"

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from voicelight.audio import SAMPLE_RATE, Samples
 from voicelight.evidence.encoder import CONTEXT, spectra
-from voicelight.evidence.smart_turn import MEL
+from voicelight.evidence.ending.smart_turn import MEL
 from voicelight.training.augment import Channel, at_level
 from voicelight.training.turns.corpus import Clip, progress
 from voicelight.training.turns.loop import optimise

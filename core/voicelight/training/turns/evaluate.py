@@ -10,9 +10,9 @@ import numpy as np
 from voicelight.audio import SAMPLE_RATE, Samples
 from voicelight.control.commands import Score
 from voicelight.control.config import Config
-from voicelight.evidence import smart_turn
 from voicelight.evidence.adapter import Adapter, Stream
-from voicelight.evidence.judge import Judge
+from voicelight.evidence.ending import smart_turn
+from voicelight.evidence.ending.judge import Judge
 from voicelight.training.augment import telephone
 from voicelight.training.turns import metrics
 from voicelight.training.turns.corpus import progress

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from voicelight.audio import SAMPLE_RATE, Samples, read, read_channels
-from voicelight.evidence.onset import HOP
+from voicelight.evidence.voice.onset import HOP
 from voicelight.training.augment import levels_db
 from voicelight.training.turns.corpus import (
     MANIFEST,

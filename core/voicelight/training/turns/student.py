@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from voicelight.evidence.smart_turn import MEL
+from voicelight.evidence.ending.smart_turn import MEL
 
 LOOK_BACK = 32  # Tokens of 40 ms.
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from voicelight.audio import SAMPLE_RATE, Samples
 from voicelight.evidence.adapter import ACTIVITY_S, HEADS
 from voicelight.evidence.encoder import FRAME, StreamingEncoder
-from voicelight.evidence.onset import HOP_S
+from voicelight.evidence.voice.onset import HOP_S
 from voicelight.training.augment import Channel, at_speed, levels_db, room_noise
 from voicelight.training.turns.corpus import MIN_PAUSE_S, Clip, Span, progress
 from voicelight.training.turns.pauses import spliced

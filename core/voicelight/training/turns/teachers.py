@@ -7,7 +7,7 @@ import ctranslate2
 import numpy as np
 
 from voicelight.audio import SAMPLE_RATE, Samples
-from voicelight.evidence import smart_turn
+from voicelight.evidence.ending import smart_turn
 from voicelight.evidence.runtime import logistic, logit
 from voicelight.speech.whisper import Whisper
 from voicelight.training.turns.corpus import MIN_PAUSE_S, Clip, progress

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from voicelight.audio import SAMPLE_RATE, Samples
-from voicelight.evidence.onset import HOP_S
 from voicelight.evidence.spectrum import hann
+from voicelight.evidence.voice.onset import HOP_S
 
 WINDOW_S = 2 * HOP_S
 BINS = slice(4, 112)  # 125 to 3,500 Hz, which a phone line carries

@@ -33,7 +33,7 @@ PAGE = """<!doctype html>
 
 
 def render(records: Iterable[Mapping[str, Any]]) -> str:
-    """The page for a call's records, in order, as `voicelight.eventlog.record` gives them."""
+    """The page for a call's records, in order, as `voicelight.observe.eventlog.record` gives them."""
     drawn = [record for record in records if record["type"] not in UNDRAWN]
     if not all(abs(record["t"]) <= MAX_HOURS * 3600 for record in drawn):
         raise ValueError(f"the log has a time beyond {MAX_HOURS} hours, which is more than a page can draw")

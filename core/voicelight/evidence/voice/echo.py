@@ -11,8 +11,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from voicelight.audio import SAMPLE_RATE, Samples
-from voicelight.evidence.echo_path import LAGS, LIKELY_LAGS, EchoPath, Tape
-from voicelight.evidence.onset import HOP, HOP_S
+from voicelight.evidence.voice.echo_path import LAGS, LIKELY_LAGS, EchoPath, Tape
+from voicelight.evidence.voice.onset import HOP, HOP_S
 
 AUDIBLE, LOUD = 1e-6, 1e-4  # the power of the agent's voice
 LONGEST_JITTER_S = 0.5

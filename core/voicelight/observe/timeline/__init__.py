@@ -1,5 +1,5 @@
 """A call, drawn. The demo page and `voicelight timeline` share `timeline.js` and `timeline.css`."""
 
-from voicelight.timeline.page import ASSETS, render
+from voicelight.observe.timeline.page import ASSETS, render
 
 __all__ = ["ASSETS", "render"]

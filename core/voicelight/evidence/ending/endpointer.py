@@ -7,7 +7,7 @@ from voicelight import audio
 from voicelight.control.commands import Score
 from voicelight.control.config import Config
 from voicelight.control.wait import WaitPolicy
-from voicelight.evidence.judge import Judge
+from voicelight.evidence.ending.judge import Judge
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,11 @@ from voicelight.audio import Samples
 from voicelight.control.commands import Score
 from voicelight.control.config import Config
 from voicelight.control.events import Evidence
-from voicelight.evidence import adapter, fusion, onset, wording
+from voicelight.evidence import adapter, wording
+from voicelight.evidence.ending import fusion
+from voicelight.evidence.ending.smart_turn import SmartTurn, locate
 from voicelight.evidence.runtime import WEIGHTS, session
-from voicelight.evidence.smart_turn import SmartTurn, locate
+from voicelight.evidence.voice import onset
 
 logger = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from inspect import isawaitable
 from typing import Protocol
 
-from voicelight import telemetry
 from voicelight.audio import Samples
 from voicelight.control.candidates import Prepared
 from voicelight.control.config import Config
-from voicelight.eventlog import EventLog, Record
-from voicelight.latency import Stopwatch
+from voicelight.observe import telemetry
+from voicelight.observe.eventlog import EventLog, Record
+from voicelight.observe.stopwatch import Stopwatch
 
 Subscriber = Callable[[Record], object]
 

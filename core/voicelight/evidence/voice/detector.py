@@ -6,7 +6,7 @@ from itertools import compress
 
 from voicelight.audio import Samples
 from voicelight.control.events import BackgroundSpeech, SoundStarted, SoundStopped, SpeechStarted, VoiceEvent
-from voicelight.evidence.onset import HOP_S, Frame, FrameClassifier
+from voicelight.evidence.voice.onset import HOP_S, Frame, FrameClassifier
 
 
 def _hops(seconds: float) -> int:

@@ -5,8 +5,8 @@ import time
 from opentelemetry import metrics, trace
 
 from voicelight.control import commands as cmd
-from voicelight.eventlog import Record, type_name
 from voicelight.latency import Latency
+from voicelight.observe.eventlog import Record, type_name
 
 _tracer = trace.get_tracer("voicelight")
 _meter = metrics.get_meter("voicelight")

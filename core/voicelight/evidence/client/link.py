@@ -12,9 +12,11 @@ import numpy as np
 
 from voicelight.audio import SAMPLE_RATE, Samples
 from voicelight.control.config import Config
-from voicelight.evidence import adapter, smart_turn, wire
+from voicelight.evidence import adapter
+from voicelight.evidence.client import wire
 from voicelight.evidence.encoder import FRAME
-from voicelight.evidence.judge import AcousticSource
+from voicelight.evidence.ending import smart_turn
+from voicelight.evidence.ending.judge import AcousticSource
 
 logger = logging.getLogger(__name__)
 

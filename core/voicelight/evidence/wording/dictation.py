@@ -7,7 +7,7 @@ Each gives the probability that the turn is over.
 import re
 from itertools import takewhile
 
-from voicelight.evidence.reading import FILLER, NUMBERS, Asked
+from voicelight.evidence.wording.reading import FILLER, NUMBERS, Asked
 
 UNFINISHED, DOUBTFUL, OPEN, LIKELY, FINISHED = 0.01, 0.15, 0.35, 0.75, 0.96
 

@@ -12,9 +12,9 @@ from typing import get_args
 import numpy as np
 
 from voicelight.control.events import Expectation
-from voicelight.evidence import dictation
-from voicelight.evidence.reading import LETTER, Asked, asked_for, last_request, tokens
 from voicelight.evidence.runtime import WEIGHTS, gru, linear, logistic, read_weights
+from voicelight.evidence.wording import dictation
+from voicelight.evidence.wording.reading import LETTER, Asked, asked_for, last_request, tokens
 
 WORDING_WEIGHTS = WEIGHTS / "wording.npz"
 ASKED: tuple[Asked, ...] = get_args(Asked)

@@ -1,0 +1,1 @@
+"""The call's side of `voicelight serve`."""

@@ -1,0 +1,1 @@
+"""Whether a pause ends the turn: the sources' answers, fused into one probability."""

@@ -1,0 +1,1 @@
+"""Seeing a call: its records, their log, metrics and timeline."""
