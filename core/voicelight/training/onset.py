@@ -1,5 +1,6 @@
 """Trains the net in `evidence/voice/onset.py`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from rich.progress import track
 from torch import Tensor, nn
 
 from voicelight.evidence.voice.onset import BANDS, HOP, INPUTS, WINDOW, net_input
+from voicelight.training.loop import descend
 from voicelight.training.onset_scenes import Scenes, silero_by_hop, widen
 
 SCENE_HOPS, PIECE_HOPS = 1000, 125
@@ -37,11 +39,8 @@ def example(scenes: Scenes) -> tuple[Tensor, Tensor, Tensor]:
     return torch.tensor(inputs).half(), torch.tensor(speech).float(), torch.tensor(weights).float()
 
 
-def fit(inputs: Tensor, labels: Tensor, weights: Tensor) -> Net:
-    torch.manual_seed(0)
-    net = Net()
-    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=STEPS, pct_start=0.1)
+def losses(net: Net, inputs: Tensor, labels: Tensor, weights: Tensor) -> Iterator[Tensor]:
+    """Scenes are heard piece by piece, and the net's state goes on from one piece to the next."""
     state: Tensor | None = None
     for step in track(range(STEPS), "Training"):
         start = step * PIECE_HOPS % SCENE_HOPS
@@ -57,15 +56,17 @@ def fit(inputs: Tensor, labels: Tensor, weights: Tensor) -> Net:
         x[..., :BANDS] -= 0.5 * gap
         logits, last = net(x, state)
         state = last.detach()
-        optimiser.zero_grad()
         # One confident frame of noise is a needless duck, so those cost extra.
         alarm = 1 + 4 * (1 - labels[piece]) * logits.detach().sigmoid() ** 2
-        nn.functional.binary_cross_entropy_with_logits(
-            logits, labels[piece], weights[piece] * alarm
-        ).backward()
-        nn.utils.clip_grad_norm_(net.parameters(), 0.5)
-        optimiser.step()
-        schedule.step()
+        yield nn.functional.binary_cross_entropy_with_logits(logits, labels[piece], weights[piece] * alarm)
+
+
+def fit(inputs: Tensor, labels: Tensor, weights: Tensor) -> Net:
+    torch.manual_seed(0)
+    net = Net()
+    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=STEPS, pct_start=0.1)
+    descend(net, schedule, losses(net, inputs, labels, weights), max_norm=0.5)
     return net
 
 

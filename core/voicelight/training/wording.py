@@ -16,10 +16,12 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.optim.lr_scheduler import LambdaLR
 
 from voicelight.control.words import ACKNOWLEDGEMENTS, Acknowledgements
 from voicelight.evidence.wording import ASKED, CLASSES, LAST_WORDS, word_class
 from voicelight.evidence.wording.reading import FILLER
+from voicelight.training.loop import descend
 from voicelight.training.wording_data import (
     BREAK,
     COMMA,
@@ -165,8 +167,20 @@ def train(data: Path, output: Path) -> None:
         known = [word in ids and (len(word) < 5 or rng.random() > 0.06) for word in words]
         return torch.tensor([ids[w if k else word_class(w)] for w, k in zip(words, known, strict=True)])
 
+    def loss_of(batch: list[Example]) -> Tensor:
+        words = pad_sequence([encode(e.words) for e in batch], batch_first=True)
+        labels = pad_sequence([torch.tensor(e.labels, dtype=torch.float) for e in batch], batch_first=True)
+        weights = pad_sequence([torch.tensor(e.weights, dtype=torch.float) for e in batch], batch_first=True)
+        logits, guesses = net(words, torch.tensor([e.context for e in batch]))
+        loss = nn.functional.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
+        # Guessing the next word teaches far more grammar than the one label of each turn does.
+        spoken = weights[:, 1:, 0] > 0
+        following = words[:, 1:][spoken].clamp(max=NEXT_WORDS)
+        loss += 0.03 * nn.functional.cross_entropy(guesses[:, :-1][spoken], following, reduction="sum")
+        return loss / BATCH
+
     net = Net(pretrained, len(everyday))
-    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.05, fused=True)
+    optimiser = torch.optim.AdamW(net.parameters(), 6e-3, weight_decay=0.05, fused=True)
     for epoch in track(range(EPOCHS), "Training", console=Console(stderr=True)):
         turns = [turn for share, turns in sources for turn in turns if rng.random() < share]
         examples = [example for turn in turns for example in as_spoken(turn, rng)]
@@ -174,23 +188,8 @@ def train(data: Path, output: Path) -> None:
         examples.sort(key=lambda example: len(example.words) + 4 * rng.random())
         batches = [examples[i : i + BATCH] for i in range(0, len(examples), BATCH)]
         rng.shuffle(batches)
-        for step, batch in enumerate(batches):
-            optimiser.param_groups[0]["lr"] = 6e-3 * (1 - (epoch + step / len(batches)) / EPOCHS)
-            words = pad_sequence([encode(e.words) for e in batch], batch_first=True)
-            labels = pad_sequence(
-                [torch.tensor(e.labels, dtype=torch.float) for e in batch], batch_first=True
-            )
-            weights = pad_sequence(
-                [torch.tensor(e.weights, dtype=torch.float) for e in batch], batch_first=True
-            )
-            logits, guesses = net(words, torch.tensor([e.context for e in batch]))
-            loss = nn.functional.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
-            # Guessing the next word teaches far more grammar than the one label of each turn does.
-            spoken = weights[:, 1:, 0] > 0
-            following = words[:, 1:][spoken].clamp(max=NEXT_WORDS)
-            loss += 0.03 * nn.functional.cross_entropy(guesses[:, :-1][spoken], following, reduction="sum")
-            optimiser.zero_grad()
-            (loss / BATCH).backward()
-            optimiser.step()
+        # The rate falls in one line to 0, but an epoch's length is known only once it is drawn.
+        shares = 1 - (epoch + np.arange(len(batches) + 1) / len(batches)) / EPOCHS
+        descend(net, LambdaLR(optimiser, shares.item), map(loss_of, batches), max_norm=None)
     with output.open("wb") as file:
         np.savez_compressed(file, version=2, vocabulary=vocabulary, **net.arrays())

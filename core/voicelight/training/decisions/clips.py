@@ -10,12 +10,13 @@ import torch
 from huggingface_hub import cached_assets_path
 from rich.console import Console
 from rich.progress import track
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from voicelight import audio
 from voicelight.decide.encoder import Encoder
 from voicelight.training.decisions.suites import rows
+from voicelight.training.loop import save_whole
 
 LONGEST_S = 4.5
 STACK = 16
@@ -47,9 +48,7 @@ def encode(corpora: Sequence[Path], split: str, encoder: Encoder, name: str, *, 
         if not cache.exists():
             progress = track(lines, f"Encoding {folder.name}", console=Console(stderr=True), transient=True)
             heard = (encoder(audio.read(folder / line["file"]), STACK)[0] for line in progress)
-            draft = cache.with_suffix(".part")
-            save_file({str(i): states.to(torch.bfloat16) for i, states in enumerate(heard)}, draft)
-            draft.rename(cache)
+            save_whole({str(i): states.to(torch.bfloat16) for i, states in enumerate(heard)}, cache)
         states = load_file(cache)
         clips += [Clip(folder.name, line, states[str(i)]) for i, line in enumerate(lines)]
     if not clips:

@@ -1,6 +1,5 @@
 """Trains a connector between a frozen encoder and a frozen LLM, and measures what it has learnt."""
 
-import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.lr_scheduler import LambdaLR
 
 from voicelight.decide import loader
 from voicelight.decide.checkpoint import Checkpoint
@@ -25,6 +25,7 @@ from voicelight.decide.engine import Ask, Job
 from voicelight.training.decisions import clips as corpus
 from voicelight.training.decisions.clips import Clip
 from voicelight.training.decisions.tasks import TASKS, Example, Examples, Task
+from voicelight.training.loop import descend, warm_cosine
 
 Objective = Literal["distil", "answer", "mixed"]
 Variant = Literal["A", "B"]
@@ -75,10 +76,10 @@ class Trainer:
             voice = [examples.about_voice() for _ in range(count) if recipe.objective != "distil"]
             return words, voice
 
-        _descend(connector, "Warming up", recipe.warm_up, lambda: self._alignment(connector, *draw(size)))
+        _fit(connector, "Warming up", recipe.warm_up, lambda: self._alignment(connector, *draw(size)))
         # The last layer has the most to learn from the LLM. Small, noisy batches would only undo the rest.
         last = connector.linear_2
-        _descend(connector, "Training", recipe.steps, lambda: self._loss(connector, *draw(size // 2)), last)
+        _fit(connector, "Training", recipe.steps, lambda: self._loss(connector, *draw(size // 2)), last)
         return connector.eval()
 
     def _alignment(self, connector: Connector, words: list[Example], voice: list[Example]) -> Tensor:
@@ -186,7 +187,7 @@ class Trainer:
         return functional.kl_div(student, target, log_target=True, reduction="batchmean") * TEMPERATURE**2
 
 
-def _descend(
+def _fit(
     connector: Connector, stage: str, steps: int, loss: Callable[[], Tensor], chiefly: nn.Module | None = None
 ) -> None:
     # Adam moves every weight alike, so a wide layer needs a smaller rate to move its output as far.
@@ -194,15 +195,9 @@ def _descend(
     shares = dict.fromkeys(chiefly.parameters(), 0.5) if chiefly else dict.fromkeys(rates, 1.0)
     groups = [{"params": [p], "lr": rate * shares.get(p, 0.02)} for p, rate in rates.items()]
     optimiser = torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / 5, (1 + math.cos(math.pi * step / max(steps, 1))) / 2)
-    )
-    for _ in track(range(steps), stage, console=Console(stderr=True), transient=True):
-        optimiser.zero_grad()
-        loss().backward()
-        nn.utils.clip_grad_norm_(connector.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
+    schedule = LambdaLR(optimiser, lambda step: warm_cosine(step, steps, 5))
+    losses = (loss() for _ in track(range(steps), stage, console=Console(stderr=True), transient=True))
+    descend(connector, schedule, losses)
 
 
 def _mirrored(examples: list[Example]) -> list[Example]:

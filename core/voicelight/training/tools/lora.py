@@ -12,11 +12,12 @@ from typing import Any
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from safetensors import safe_open
-from safetensors.torch import save_file
+from torch.optim.lr_scheduler import LambdaLR
 from transformers import AutoModelForCausalLM
 
 from voicelight.speech.chat import Chat, Template
 from voicelight.speech.converted import fingerprint
+from voicelight.training.loop import descend, save_whole
 from voicelight.training.tools.dialogue import Dialogue
 
 RANK = 16
@@ -109,31 +110,32 @@ def train(
         raise ValueError(f"{folder} already holds a LoRA")
     folder.mkdir(parents=True, exist_ok=True)
     template = Template(recipe.model)
-    schedule = batches([encode(template, chat) for chat in chats], recipe)
+    plan = batches([encode(template, chat) for chat in chats], recipe)
     model = _with_lora(recipe)
     weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-    optimiser = torch.optim.AdamW(weights.values(), betas=(0.9, 0.98), weight_decay=0)
+    optimiser = torch.optim.AdamW(weights.values(), recipe.learning_rate, betas=(0.9, 0.98), weight_decay=0)
     checkpoint = folder / "checkpoint.safetensors"
     run = hashlib.sha256(json.dumps([1, asdict(recipe), chats], default=str).encode()).hexdigest()
     done = _restore(checkpoint, run, weights, optimiser) if checkpoint.exists() else 0
 
-    for step, batch in enumerate(schedule[done:], done + 1):
-        warm_up, decay = step / (0.05 * len(schedule)), 2 * (1 - (step - 1) / len(schedule))
-        optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(1, warm_up, decay)
-        with torch.autocast(model.device.type, torch.bfloat16, enabled=recipe.bf16):
-            value = loss(model, batch)
-        value.backward()
-        torch.nn.utils.clip_grad_norm_(weights.values(), 1)
-        optimiser.step()
-        optimiser.zero_grad()
-        if step % CHECKPOINT_STEPS == 0:
-            state = {f"{n}/{key}": t for n, w in weights.items() for key, t in optimiser.state[w].items()}
-            _save({**weights, **state}, checkpoint, run=run, step=str(step))
-        on_step(step, len(schedule), value.item())
+    def share(taken: int) -> float:
+        step = done + taken
+        return min(1, (step + 1) / (0.05 * len(plan)), 2 * (1 - step / len(plan)))
 
+    def loss_of(batch: Sequence[Example]) -> torch.Tensor:
+        with torch.autocast(model.device.type, torch.bfloat16, enabled=recipe.bf16):
+            return loss(model, batch)
+
+    def after_step(taken: int, value: float) -> None:
+        if (step := done + taken) % CHECKPOINT_STEPS == 0:
+            state = {f"{n}/{key}": t for n, w in weights.items() for key, t in optimiser.state[w].items()}
+            save_whole({**weights, **state}, checkpoint, run=run, step=str(step))
+        on_step(step, len(plan), value)
+
+    descend(model, LambdaLR(optimiser, share), map(loss_of, plan[done:]), after_step=after_step)
     model.peft_config["default"].save_pretrained(str(folder))
     halves = {name: weight.half() for name, weight in get_peft_model_state_dict(model).items()}
-    _save(halves, folder / "adapter_model.safetensors", format="pt")
+    save_whole(halves, folder / "adapter_model.safetensors", format="pt")
     checkpoint.unlink(missing_ok=True)
 
 
@@ -153,12 +155,6 @@ def _with_lora(recipe: Recipe) -> Any:
         layers_to_transform=list(range(base.config.num_hidden_layers))[-recipe.layers :],
     )
     return get_peft_model(base, config)
-
-
-def _save(tensors: dict[str, torch.Tensor], path: Path, **metadata: str) -> None:
-    draft = path.with_suffix(".partial")
-    save_file(tensors, draft, metadata)
-    draft.replace(path)
 
 
 def _restore(path: Path, run: str, weights: dict[str, torch.Tensor], optimiser: torch.optim.Optimizer) -> int:

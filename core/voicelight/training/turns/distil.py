@@ -20,7 +20,7 @@ from voicelight.evidence.encoder import CONTEXT, spectra
 from voicelight.evidence.ending.smart_turn import MEL
 from voicelight.training.augment import Channel, at_level
 from voicelight.training.turns.corpus import Clip, progress
-from voicelight.training.turns.loop import optimise
+from voicelight.training.turns.resumable import optimise
 from voicelight.training.turns.student import Student
 
 WINDOW, TOKENS, BATCH = 8 * SAMPLE_RATE, 200, 4

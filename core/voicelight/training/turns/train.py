@@ -14,9 +14,9 @@ from voicelight.evidence.adapter import EVENTS
 from voicelight.evidence.encoder import StreamingEncoder
 from voicelight.training.augment import Channel
 from voicelight.training.turns.corpus import Clip
-from voicelight.training.turns.loop import optimise
 from voicelight.training.turns.metrics import auroc
 from voicelight.training.turns.network import Network
+from voicelight.training.turns.resumable import optimise
 from voicelight.training.turns.tapes import Tape, real_holds, record
 
 BATCH, FRAMES = 32, 100

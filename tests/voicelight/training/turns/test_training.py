@@ -8,7 +8,7 @@ from transformers import WhisperConfig, WhisperModel
 from voicelight.audio import SAMPLE_RATE
 from voicelight.evidence.adapter import Adapter, Stream
 from voicelight.evidence.encoder import FRAME, SmallEncoder, spectra
-from voicelight.training.turns import loop
+from voicelight.training.turns import resumable
 from voicelight.training.turns.corpus import Clip, write_corpus
 from voicelight.training.turns.distil import power_of
 from voicelight.training.turns.export import export_adapter, export_encoder
@@ -77,13 +77,13 @@ def test_onnx_agrees_with_pytorch(lay, tmp_path):
 
 
 def test_an_adapter_learns_on_any_encoder(voicelight, tones, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "Bands", Bands, raising=False)
+    monkeypatch.setattr(resumable, "Bands", Bands, raising=False)
     command = (
         "train",
         "adapter",
         tones,
         "--encoder",
-        f"{loop.__name__}:Bands",
+        f"{resumable.__name__}:Bands",
         "--hours",
         0.04,
         "-o",
@@ -120,7 +120,7 @@ def test_an_encoder_is_distilled_from_a_whisper(voicelight, tones, tmp_path):
 
 
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "SAVE_EVERY", 4)
+    monkeypatch.setattr(resumable, "SAVE_EVERY", 4)
 
     def run(name, dies_after=None):
         torch.manual_seed(0)
@@ -132,7 +132,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
             calls.append(rng)
             return model(torch.tensor(rng.random(5), dtype=torch.float32)).square().sum()
 
-        loop.optimise(model, [{"params": model.parameters(), "lr": 0.1}], loss_of, 10, tmp_path / name)
+        resumable.optimise(model, [{"params": model.parameters(), "lr": 0.1}], loss_of, 10, tmp_path / name)
         return model[1].weight.tolist(), len(calls)
 
     with pytest.raises(KeyboardInterrupt):

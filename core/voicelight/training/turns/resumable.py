@@ -1,15 +1,16 @@
-"""A training loop that can be stopped at any time, and goes on from its last checkpoint."""
+"""Training of the encoder and the adapter, which can be stopped at any time and resumed."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
+from voicelight.training.loop import descend, save_whole, warm_cosine
 from voicelight.training.turns.corpus import CONSOLE, progress
 
 SAVE_EVERY = 100
@@ -21,28 +22,26 @@ def optimise(
     loss_of: Callable[[np.random.Generator], Tensor],
     steps: int,
     checkpoint: Path,
-    seed: int = 0,
 ) -> None:
     """AdamW with warm-up and a cosine. Each step has its own seed, so resuming changes no result."""
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-    peaks = [group["lr"] for group in optimiser.param_groups]
     done = _restore(model, optimiser, checkpoint) if checkpoint.exists() else 0
-    losses = []
+    schedule = LambdaLR(optimiser, lambda taken: warm_cosine(done + taken, steps, 0.03 * steps))
+    seen = []
+
+    def loss_at(step: int) -> Tensor:
+        torch.manual_seed(step)
+        return loss_of(np.random.default_rng([0, step]))
+
+    def after_step(taken: int, loss: float) -> None:
+        seen.append(loss)
+        if (step := done + taken) % SAVE_EVERY == 0 or step == steps:
+            _save(model, optimiser, step, checkpoint)
+            CONSOLE.print(f"step {step}: loss {np.mean(seen[-SAVE_EVERY:]):.4f}")
+
     model.train()
-    for step in progress(range(done, steps), f"Training {checkpoint.stem}"):
-        share = min((step + 1) / (0.03 * steps), (1 + math.cos(math.pi * step / steps)) / 2)
-        for group, peak in zip(optimiser.param_groups, peaks, strict=True):
-            group["lr"] = peak * share
-        torch.manual_seed(seed * steps + step)
-        loss = loss_of(np.random.default_rng([seed, step]))
-        optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimiser.step()
-        losses.append(loss.item())
-        if (step + 1) % SAVE_EVERY == 0 or step + 1 == steps:
-            _save(model, optimiser, step + 1, checkpoint)
-            CONSOLE.print(f"step {step + 1}: loss {np.mean(losses[-SAVE_EVERY:]):.4f}")
+    losses = map(loss_at, progress(range(done, steps), f"Training {checkpoint.stem}"))
+    descend(model, schedule, losses, after_step=after_step)
     model.eval()
 
 
@@ -50,8 +49,7 @@ def _save(model: nn.Module, optimiser: torch.optim.Optimizer, done: int, path: P
     tensors = {f"model/{name}": value.contiguous() for name, value in model.state_dict().items()}
     for index, state in optimiser.state_dict()["state"].items():
         tensors |= {f"{index}/{name}": value.contiguous() for name, value in state.items()}
-    save_file(tensors | {"run/done": torch.tensor(done)}, partial := path.with_suffix(".partial"))
-    partial.replace(path)
+    save_whole(tensors | {"run/done": torch.tensor(done)}, path)
 
 
 def _restore(model: nn.Module, optimiser: torch.optim.Optimizer, path: Path) -> int:
