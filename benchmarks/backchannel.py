@@ -13,7 +13,8 @@ from pathlib import Path
 from voicelight.control.draft import SURE_BACKCHANNEL
 from voicelight.control.words import ACKNOWLEDGEMENTS, Acknowledgements
 from voicelight.evidence.wording import shipped
-from voicelight.training.wording_data import overlaps_in, read_rows
+from voicelight.training.jsonl import read_rows
+from voicelight.training.wording_data import overlaps_in
 
 AMI_FLOOR = ("inform", "suggest", "offer", "elicit", "stall")
 ICSI_FEEDBACK = {"b", "bh", "bk"}

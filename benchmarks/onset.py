@@ -4,7 +4,6 @@ python -m benchmarks.onset DATA/audio [--split test]
 """
 
 import argparse
-import json
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from voicelight.control.events import BackgroundSpeech, SoundStarted, SoundStopp
 from voicelight.evidence.voice.detector import VoiceDetector
 from voicelight.evidence.voice.onset import HOP_S
 from voicelight.training.augment import at_level, telephone
+from voicelight.training.jsonl import MANIFEST, read_rows
 from voicelight.training.onset_scenes import clip_paths, speech_mask
 
 LEAD_S = 1.0
@@ -32,10 +32,6 @@ def in_a_room(clip, hiss_db):
 
 def of(kind, events):
     return [event for event in events if isinstance(event, kind)]
-
-
-def rows_of(corpus):
-    return [json.loads(line) for line in (corpus / "clips.jsonl").read_text().splitlines()]
 
 
 def spread(paths, count):
@@ -64,7 +60,7 @@ def onsets(name, clips):
 
 def noise(corpus, split):
     counts, minutes = defaultdict(Counter), Counter()
-    for row in rows_of(corpus):
+    for row in read_rows(corpus / MANIFEST):
         if split in (row["split"], "all"):
             events = VoiceDetector().push(read(corpus / row["file"]))
             counts["onsets"][row["kind"]] += len(of(SoundStarted, events))
@@ -97,7 +93,7 @@ def real_calls(corpus, split):
     """The price of ignoring faint talk: turns that a new detector hears, but not their call's own."""
     calls = defaultdict(VoiceDetector)
     turns = lost = 0
-    for row in [row for row in rows_of(corpus) if row["split"] == split and row["speech"]][:200]:
+    for row in [row for row in read_rows(corpus / MANIFEST, split) if row["speech"]][:200]:
         clip = np.pad(read(corpus / row["file"]), (0, SAMPLE_RATE))
         heard = of(SpeechStarted, calls[row["call"]].push(clip))
         speech = bool(heard or of(SpeechStarted, VoiceDetector().push(clip)))

@@ -1,6 +1,5 @@
 """Real recordings as clips for the rig's caller. `corpus` is a folder of folders, each with a clips.jsonl."""
 
-import json
 import random
 from pathlib import Path
 
@@ -9,21 +8,20 @@ import numpy as np
 from benchmarks.rig.caller import Clip, Part, audible_span
 from benchmarks.turns import with_room_noise
 from voicelight.audio import SAMPLE_RATE, read
+from voicelight.training.jsonl import MANIFEST, read_rows
 
 ROOM_AFTER_S = 6.0
 
 
 def rows(corpus: Path, name: str, split: str) -> list[dict]:
     """A folder's clips in a fixed random order, with `file` relative to the corpus."""
-    found = map(json.loads, (corpus / name / "clips.jsonl").read_text().splitlines())
-    found = [row | {"file": f"{name}/{row['file']}"} for row in found if row["split"] == split]
+    found = [row | {"file": f"{name}/{row['file']}"} for row in read_rows(corpus / name / MANIFEST, split)]
     return random.Random(0).sample(found, len(found))
 
 
 def turns(path: Path, split: str) -> list[dict]:
     """Turns from `benchmarks.turns`. One whose last part has no words has no known end."""
-    found = map(json.loads, path.read_text().splitlines())
-    return [turn for turn in found if turn["split"] == split and turn["parts"][-1]["text"]]
+    return [turn for turn in read_rows(path, split) if turn["parts"][-1]["text"]]
 
 
 def clip(corpus: Path, row: dict, at: float) -> Clip:

@@ -7,7 +7,6 @@ python -m benchmarks.serving failover
 
 import asyncio
 import gc
-import gzip
 import json
 import os
 import random
@@ -34,6 +33,7 @@ from benchmarks.servers import ISOLATED, Server, is_isolated, ray_cluster, voice
 from voicelight.audio import SAMPLE_RATE, read
 from voicelight.evidence.client import wire
 from voicelight.evidence.encoder import FRAME
+from voicelight.training.jsonl import read_rows
 
 FRAME_S = FRAME / SAMPLE_RATE
 WARM_UP_S = 1.0
@@ -166,8 +166,7 @@ def decisions(
     as_json: Json = False,
 ) -> None:
     """Answers a second, as ever more clients each send a new transcript once their last is answered."""
-    with gzip.open(texts, "rt") as lines:
-        said = [row["text"] for row in map(json.loads, lines) if row["split"] == "test"]
+    said = [row["text"] for row in read_rows(texts, "test")]
     unseen = cycle(random.Random(0).sample(said, len(said)))
     asked = {topic: {"type": "yes_no", "text": f"Is the caller asking about {topic}?"} for topic in TOPICS}
     asked = dict(islice(({"intent": INTENT} | asked).items(), questions))

@@ -17,6 +17,7 @@ import typer
 from rich.progress import track
 
 from voicelight.audio import SAMPLE_RATE, Samples, read
+from voicelight.training.jsonl import MANIFEST, read_rows
 from voicelight.training.turns.corpus import joined
 
 MIN_PAUSE_S = 0.2
@@ -42,7 +43,6 @@ def choose(corpus: Path) -> list[dict]:
     rng = random.Random(0)
     turns = []
     for name, quotas in QUOTAS.items():
-        clips = map(json.loads, (corpus / name / "clips.jsonl").read_text().splitlines())
         rows = [
             {
                 "file": f"{name}/{clip['file']}",
@@ -50,7 +50,7 @@ def choose(corpus: Path) -> list[dict]:
                 "prompt": PROMPTS.get(clip.get("kind", name), NEUTRAL_PROMPT),
                 "parts": parts_of(clip["speech"]),
             }
-            for clip in clips
+            for clip in read_rows(corpus / name / MANIFEST)
             if clip["speech"]
         ]
         for holds, quota in zip((True, False), quotas, strict=True):

@@ -81,9 +81,9 @@ def timelines(
     count: Annotated[int, typer.Option(min=1, help="How many timelines, of five turns each.")] = 140,
 ) -> None:
     """Make a synthetic corpus: real dialogues' words, spoken by text-to-speech voices."""
+    from voicelight.training.jsonl import read_rows
     from voicelight.training.turns import synthetic
     from voicelight.training.turns.corpus import read_corpus
-    from voicelight.training.wording_data import read_rows
 
     corpora = [rows for path in dialogues if (rows := read_rows(path, "train"))]
     if not corpora or not all(row.get("utterances") for rows in corpora for row in rows):

@@ -18,7 +18,7 @@ from voicelight.evidence.ending.judge import Judge
 from voicelight.evidence.ending.smart_turn import SmartTurn
 from voicelight.evidence.runtime import logit
 from voicelight.training.augment import room_noise
-from voicelight.training.wording_data import Row, read_rows
+from voicelight.training.jsonl import Row, read_rows
 
 # The silence that a live judge has heard when it is asked, and the speech before a turn is announced.
 SILENCE_S, ANNOUNCED_S = 0.19, 0.15

@@ -21,6 +21,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from voicelight.control.words import ACKNOWLEDGEMENTS, Acknowledgements
 from voicelight.evidence.wording import ASKED, CLASSES, LAST_WORDS, word_class
 from voicelight.evidence.wording.reading import FILLER
+from voicelight.training.jsonl import read_rows
 from voicelight.training.loop import descend
 from voicelight.training.wording_data import (
     BREAK,
@@ -31,7 +32,6 @@ from voicelight.training.wording_data import (
     corpora,
     feedback_labels,
     overlaps_in,
-    read_rows,
 )
 
 # A rarer word could be someone's name.

@@ -4,18 +4,15 @@ Few corpora mark pauses. So every word is an example of going on, weighted by ho
 is to pause after it, which makes the model's output a probability *given a pause*.
 """
 
-import gzip
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from voicelight.control.words import ACKNOWLEDGEMENTS, Acknowledgements, has_stop_word
 from voicelight.evidence.wording.reading import Asked, asked_for, tokens
-
-Row = dict[str, Any]
+from voicelight.training.jsonl import Row, read_rows
 
 
 class Place(NamedTuple):
@@ -63,15 +60,6 @@ class Overlap:
     other_text: str
     acts: list[str]
     other_went_on: bool
-
-
-def read_rows(path: Path, split: str | None) -> list[Row]:
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-        try:
-            rows = [json.loads(line) for line in file if line.strip()]
-            return [row for row in rows if split in (row["split"], None)]
-        except (ValueError, KeyError, TypeError, EOFError) as error:
-            raise ValueError(f"{path} is not JSON lines that each have a split: {error!r}") from error
 
 
 def read_dialogues(path: Path, split: str) -> list[Row]:

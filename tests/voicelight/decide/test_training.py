@@ -16,6 +16,7 @@ from voicelight.decide.checkpoint import Checkpoint
 from voicelight.decide.loader import load
 from voicelight.training.decisions import measure, suites, trainer
 from voicelight.training.decisions.tasks import GENDER
+from voicelight.training.jsonl import read_rows
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +82,7 @@ def test_the_command_writes_a_connector_that_a_decider_opens(corpus, models, tmp
 
 def test_the_shipped_connector_hears_voices_of_a_corpus_that_it_never_met(data):
     folder, question = data / "audio" / "librispeech", Choice(GENDER.wordings[0], GENDER.options)
-    speakers = {row["speaker"]: row for row in suites.rows(folder / "clips.jsonl", "dev")}.values()
+    speakers = {row["speaker"]: row for row in read_rows(folder / "clips.jsonl", "dev")}.values()
     rows = [row for gender in GENDER.options for row in [r for r in speakers if r["gender"] == gender][:6]]
     decider = Decider(CONNECTOR)
     heard = [

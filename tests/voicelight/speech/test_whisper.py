@@ -1,4 +1,3 @@
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -6,6 +5,7 @@ import pytest
 
 from voicelight import audio
 from voicelight.speech.whisper import Whisper
+from voicelight.training.jsonl import read_rows
 
 RATE = audio.SAMPLE_RATE
 
@@ -26,8 +26,7 @@ def test_silence_and_noise_have_no_words(whisper):
 
 
 def test_most_coughs_have_no_words(whisper, data):
-    clips = map(json.loads, (data / "audio/coughs/clips.jsonl").read_text().splitlines())
-    files = [clip["file"] for clip in clips if clip["split"] == "test"][:5]
+    files = [clip["file"] for clip in read_rows(data / "audio/coughs/clips.jsonl", "test")][:5]
     assert [whisper.transcribe(audio.read(data / "audio/coughs" / file)) for file in files].count("") >= 4
 
 

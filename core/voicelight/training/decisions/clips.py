@@ -15,7 +15,7 @@ from torch import Tensor
 
 from voicelight import audio
 from voicelight.decide.encoder import Encoder
-from voicelight.training.decisions.suites import rows
+from voicelight.training.jsonl import MANIFEST, read_rows
 from voicelight.training.loop import save_whole
 
 LONGEST_S = 4.5
@@ -39,7 +39,7 @@ def encode(corpora: Sequence[Path], split: str, encoder: Encoder, name: str, *, 
     """Up to `most` clips of each clips.jsonl. States are cached by the encoder's `name` and the audio."""
     clips = []
     for folder in corpora:
-        lines = [row for row in rows(folder / "clips.jsonl", split) if row["seconds"] <= LONGEST_S]
+        lines = [row for row in read_rows(folder / MANIFEST, split) if row["seconds"] <= LONGEST_S]
         lines = random.Random(0).sample(lines, min(most, len(lines)))
         digest = hashlib.sha256(f"{STACK}".encode())
         for line in lines:

@@ -1,7 +1,5 @@
 """Questions with known answers, drawn from public corpora. No decider here was trained on their words."""
 
-import gzip
-import json
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +12,7 @@ from typing import Any
 from voicelight.decide import Choice, Question, YesNo, ready
 from voicelight.decide.questions import Kind
 from voicelight.training.decisions import wordings, written
+from voicelight.training.jsonl import MANIFEST, read_rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,17 +36,12 @@ def cases(suite: str, data: Path, split: str, count: int) -> list[Case]:
     return list(islice(SUITES[suite](data, split, random.Random(split)), count))
 
 
-def rows(path: Path, split: str) -> list[dict[str, Any]]:
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as lines:
-        return [row for line in lines if line.strip() and (row := json.loads(line))["split"] == split]
-
-
 @cache
 def _intents(corpus: str, data: Path, split: str) -> dict[str, list[str]]:
     if corpus == "banking77" and split == "dev":
         split = "train"  # it has no dev split, and nothing is trained on it
     texts = defaultdict(list)
-    for row in rows(data / "intents" / f"{corpus}.jsonl.gz", split):
+    for row in read_rows(data / "intents" / f"{corpus}.jsonl.gz", split):
         if row["intent"] != "oos":
             texts[row["intent"]].append(row["text"])
     return dict(sorted(texts.items()))
@@ -131,7 +125,7 @@ def _orders(data: Path, split: str, rng: random.Random) -> Iterator[Case]:
         "milkAmount": YesNo("Does the caller ask for milk or cream?"),
         "sugarAmount": YesNo("Does the caller want sugar or sweetener?"),
     }
-    for row in _shuffled(rows(folder / "clips.jsonl", split), rng):
+    for row in _shuffled(read_rows(folder / MANIFEST, split), rng):
         slots = {slot: value.strip().removeprefix("iced ") for slot, value in row["slots"].items()}
         asked: list[tuple[Question, str]] = [
             (q, slots[s]) for s, q in choices.items() if slots.get(s) in q.options
@@ -144,7 +138,7 @@ def _orders(data: Path, split: str, rng: random.Random) -> Iterator[Case]:
 def _commands(data: Path, split: str, rng: random.Random) -> Iterator[Case]:
     folder = data / "audio" / "commands"
     question = Choice("Which word did the caller say?", ["yes", "no", "stop"])
-    for row in _shuffled(rows(folder / "clips.jsonl", split), rng):
+    for row in _shuffled(read_rows(folder / MANIFEST, split), rng):
         if row["text"] in question.options:
             yield Case(question, row["text"], audio=folder / row["file"])
 
@@ -175,7 +169,7 @@ def _turn_state(data: Path, split: str, rng: random.Random) -> Iterator[Case]:
 
 def _barge_in(data: Path, split: str, rng: random.Random) -> Iterator[Case]:
     """The first words of backchannels, against those of questions and suggestions, in meetings."""
-    meetings = rows(data / "dialogue" / "ami.jsonl.gz", split)
+    meetings = read_rows(data / "dialogue" / "ami.jsonl.gz", split)
     said = [u for meeting in meetings for u in meeting["utterances"] if u["text"].strip()]
     acts = {"no": {"backchannel"}, "yes": {"elicit-inform", "suggest"}}
     texts = {truth: [u["text"] for u in said if u.get("act") in names] for truth, names in acts.items()}

@@ -4,8 +4,6 @@ People wrote the requests. Rules and templates write the calls and what is said 
 writes only plain talk and simulated search results.
 """
 
-import gzip
-import json
 import random
 import re
 from collections import defaultdict
@@ -15,6 +13,7 @@ from pathlib import Path
 from num2words import num2words
 
 from voicelight.speech.markup import Call
+from voicelight.training.jsonl import read_rows
 from voicelight.training.tools import everyday, labels
 from voicelight.training.tools.corpus import Draft
 from voicelight.training.tools.dialogue import Assistant, Split, messages
@@ -73,11 +72,8 @@ class Clinc:
 
     def __init__(self, path: Path) -> None:
         try:
-            with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as lines:
-                rows = [
-                    (r["text"], r["intent"], r["split"]) for r in map(json.loads, filter(str.strip, lines))
-                ]
-        except (KeyError, TypeError, ValueError):
+            rows = [(row["text"], row["intent"], row["split"]) for row in read_rows(path)]
+        except (KeyError, ValueError):
             raise ValueError(f"{path} must hold JSON lines of text, intent and split") from None
         trained = {labels.wording(text) for text, _, split in rows if split == "train"}
         self.requests: dict[tuple[Split, str], list[str]] = defaultdict(list)

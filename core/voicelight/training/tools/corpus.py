@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from pydantic import ValidationError
 
 from voicelight.speech.markup import INSTRUCTIONS, Call
+from voicelight.training.jsonl import first_problem
 from voicelight.training.tools import dialogue
 from voicelight.training.tools.dialogue import Assistant, Dialogue, Result, Split, Step, ToolSchema, User
 from voicelight.training.tools.teachers import Teacher, Unusable
@@ -107,7 +108,7 @@ async def build(
                 partial=draft.partial,
             )
         except ValidationError as error:
-            raise Unusable(re.sub(r"step \d+", "a step", dialogue.reason(error))) from None
+            raise Unusable(re.sub(r"step \d+", "a step", first_problem(error))) from None
 
     async def add(name: str, split: Split) -> None:
         async with slots:

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from jsonschema import Draft202012Validator, SchemaError
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 from referencing import Registry
 
 from voicelight.speech.markup import MARKUP, Call, Message, as_text
+from voicelight.training.jsonl import read_lines
 
 MAX_BRIDGE_WORDS = 12
 MAX_SPOKEN_WORDS = 60
@@ -138,18 +139,5 @@ def messages(instructions: str, steps: Sequence[Step]) -> list[Message]:
     return chat
 
 
-def reason(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return ": ".join(
-        filter(None, [".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")])
-    )
-
-
 def read(path: Path) -> Iterator[Dialogue]:
-    with path.open(encoding="utf-8-sig") as lines:
-        for number, line in enumerate(lines, 1):
-            try:
-                if line.strip():
-                    yield Dialogue.model_validate_json(line)
-            except ValidationError as error:
-                raise ValueError(f"{path}, line {number}: {reason(error)}") from None
+    return read_lines(path, Dialogue.model_validate_json)

@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from voicelight.training.tools.dialogue import ToolSchema, reason
+from voicelight.training.jsonl import first_problem
+from voicelight.training.tools.dialogue import ToolSchema
 
 Run = Callable[[Mapping[str, Any]], Awaitable[Any]]
 
@@ -40,7 +41,7 @@ class Toolbox:
             bare = [item.get("function", item) if isinstance(item, dict) else item for item in items]
             schemas = [ToolSchema.model_validate(item, from_attributes=True) for item in bare]
         except ValidationError as error:
-            raise ValueError(f"{source} has a bad tool: {reason(error)}") from None
+            raise ValueError(f"{source} has a bad tool: {first_problem(error)}") from None
         if len({schema.name for schema in schemas}) < len(schemas):
             raise ValueError(f"{source}: two tools have the same name")
         return cls(schemas, {item.name: item.call for item in items if hasattr(item, "call")})

@@ -7,15 +7,15 @@ from typing import Literal, Self, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 from rich.console import Console
 from rich.progress import track
 
 from voicelight.audio import SAMPLE_RATE, Samples, read, read_channels
 from voicelight.evidence.voice.onset import SILERO_CONTEXT, SILERO_FRAME, Silero
 from voicelight.training.augment import Channel, read_rooms
+from voicelight.training.jsonl import MANIFEST, read_lines
 
-MANIFEST = "clips.jsonl"
 MIN_PAUSE_S = 0.2
 Span = tuple[float, float]
 Split = Literal["train", "dev", "test"]
@@ -63,15 +63,9 @@ class Clip(BaseModel):
 
 
 def read_corpus(folder: Path, split: Split | None = None) -> list[Clip]:
-    clips = []
-    for number, line in enumerate((folder / MANIFEST).read_text("utf-8-sig").split("\n"), 1):
-        if line.strip():
-            try:
-                clip = Clip.model_validate_json(line)
-            except ValidationError as error:
-                raise ValueError(f"{folder / MANIFEST}, line {number}: {first_problem(error)}") from None
-            clip.file, clip.corpus = folder / clip.file, folder.resolve().name
-            clips.append(clip)
+    clips = list(read_lines(folder / MANIFEST, Clip.model_validate_json))
+    for clip in clips:
+        clip.file, clip.corpus = folder / clip.file, folder.resolve().name
     return [clip for clip in clips if split in (clip.split, None)]
 
 
@@ -86,11 +80,6 @@ def write_corpus(folder: Path, clips: Iterable[Clip]) -> None:
 
 def progress(items: Sequence[Item], doing: str) -> Iterable[Item]:
     return track(items, doing, console=CONSOLE, transient=True)
-
-
-def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    return ": ".join([*map(str, problem["loc"][:1]), problem["msg"]])
 
 
 def split_of(group: str) -> Split:

@@ -12,14 +12,8 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from voicelight.audio import SAMPLE_RATE, Samples, read, read_channels
 from voicelight.training.augment import room_noise
-from voicelight.training.turns.corpus import (
-    MANIFEST,
-    MIN_PAUSE_S,
-    Split,
-    first_problem,
-    read_corpus,
-    split_of,
-)
+from voicelight.training.jsonl import MANIFEST, first_problem, read_lines
+from voicelight.training.turns.corpus import MIN_PAUSE_S, Split, read_corpus, split_of
 
 LABELS = "labels.csv"
 LONGEST_PAUSE_S = 5.0
@@ -190,7 +184,7 @@ def _from_bench(path: Path, corpus: str) -> Iterator[Turn]:
 
         rows = parquet.read_table(path).to_pylist()
     else:
-        rows = [line for line in path.read_text("utf-8-sig").split("\n") if line.strip()]
+        rows = list(read_lines(path, str))
     for number, fields in enumerate(rows, 1):
         try:
             row = (_BenchRow.model_validate_json if isinstance(fields, str) else _BenchRow.model_validate)(

@@ -9,8 +9,8 @@ import numpy as np
 from voicelight.audio import SAMPLE_RATE, Samples, read, read_channels
 from voicelight.evidence.voice.onset import HOP
 from voicelight.training.augment import levels_db
+from voicelight.training.jsonl import MANIFEST
 from voicelight.training.turns.corpus import (
-    MANIFEST,
     Clip,
     Span,
     find_speech,
