@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
 
 Array = NDArray[Any]
 DELAYS_S = np.arange(2, 11) / 10
@@ -41,13 +42,6 @@ class Scored:
     @property
     def has_both(self) -> bool:
         return bool(self.ended.any() and not self.ended.all())
-
-
-def auroc(scores: Array, positive: Array) -> float:
-    """The chance that a positive outscores a negative, with ties as half."""
-    negatives = np.sort(scores[~positive])
-    below = sum(np.searchsorted(negatives, scores[positive], side) for side in ("left", "right"))
-    return float(np.mean(below) / 2 / len(negatives))
 
 
 def sweep(scored: Scored) -> tuple[Array, Array, Array]:
@@ -90,7 +84,7 @@ def figures(scored: Scored) -> dict[str, float]:
         allowed = waits_s[cutoffs <= rate + 1e-9]
         found[f"wait_s_at_{100 * rate:.0f}_percent"] = allowed.min() if len(allowed) else np.nan
     if scored.p_end is not None:
-        found["auroc"] = auroc(scored.p_end, scored.ended)
+        found["auroc"] = roc_auc_score(scored.ended, scored.p_end)
         found["brier"] = np.square(scored.p_end - scored.ended).mean()
     return {name: float(value) for name, value in found.items()}
 

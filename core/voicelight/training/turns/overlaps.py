@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from voicelight.audio import SAMPLE_RATE
 from voicelight.evidence.adapter import Adapter, Stream
@@ -79,7 +80,7 @@ def _figures(scores: Array, took: Array, speakers: Array) -> dict[str, Any]:
         return {
             "false_stops": float((p[~truth] > SURE).mean()),
             "recall": float((p[truth] > SURE).mean()),
-            "auroc": metrics.auroc(p, truth),
+            "auroc": float(roc_auc_score(truth, p)),
             "brier": float(np.square(p - truth).mean()),
         }
 

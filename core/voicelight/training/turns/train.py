@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.nn import functional
 
@@ -14,7 +15,6 @@ from voicelight.evidence.adapter import EVENTS
 from voicelight.evidence.encoder import StreamingEncoder
 from voicelight.training.augment import Channel
 from voicelight.training.turns.corpus import Clip
-from voicelight.training.turns.metrics import auroc
 from voicelight.training.turns.network import Network
 from voicelight.training.turns.resumable import optimise
 from voicelight.training.turns.tapes import Tape, real_holds, record
@@ -119,4 +119,4 @@ def train(
     answers = {name: answer for name, answer in answers.items() if 0 < answer[1].mean() < 1}
     if answers:
         calibrate(network, list(answers.values()))
-    return network, {name: auroc(*answer) for name, answer in answers.items()}
+    return network, {name: roc_auc_score(ended, logits) for name, (logits, ended) in answers.items()}
