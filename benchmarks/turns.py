@@ -17,6 +17,7 @@ import typer
 from rich.progress import track
 
 from voicelight.audio import SAMPLE_RATE, Samples, read
+from voicelight.training.augment import room_noise
 from voicelight.training.jsonl import MANIFEST, read_rows
 from voicelight.training.turns.corpus import joined
 
@@ -62,15 +63,8 @@ def choose(corpus: Path) -> list[dict]:
 
 def with_room_noise(samples: Samples, before_s: float, after_s: float) -> Samples:
     """Extend a 16 kHz clip with noise that has the spectrum of its own quietest moments."""
-    size = 512
-    frames = samples[: len(samples) // size * size].reshape(-1, size)
-    power = np.square(frames).mean(axis=1)
-    quiet = frames[power <= np.quantile(power, 0.15)]
-    spectrum = np.square(np.abs(np.fft.rfft(quiet * np.hanning(size)))).mean(axis=0) ** 0.5
     before, count = round(before_s * SAMPLE_RATE), round((before_s + after_s) * SAMPLE_RATE)
-    white = np.fft.rfft(np.random.default_rng(0).standard_normal(count))
-    noise = np.fft.irfft(white * np.interp(np.fft.rfftfreq(count), np.fft.rfftfreq(size), spectrum), count)
-    noise *= quiet.std() / max(noise.std(), 1e-9)
+    noise = room_noise(samples, count, np.random.default_rng(0))
     return np.concatenate([noise[:before], samples, noise[before:]], dtype=np.float32)
 
 
