@@ -1,10 +1,9 @@
 """A chat model that runs elsewhere."""
 
-import os
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-API_KEY_VARIABLE = "VOICELIGHT_LLM_API_KEY"
+from voicelight.speech.key import llm_api_key
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,8 +12,8 @@ class Endpoint:
 
     url: str
     model: str
-    # Not OPENAI_API_KEY, which would then be sent to whatever `url` is. Clients refuse an empty key.
-    api_key: str = field(default_factory=lambda: os.environ.get(API_KEY_VARIABLE) or "none", repr=False)
+    # Clients refuse an empty key.
+    api_key: str = field(default_factory=lambda: llm_api_key() or "none", repr=False)
 
     def __post_init__(self) -> None:
         if urlsplit(self.url).scheme not in ("http", "https"):

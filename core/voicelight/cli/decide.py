@@ -13,13 +13,14 @@ from rich.progress import track
 
 from voicelight.decide import Choice, Decider, Question, Request, Score, YesNo
 from voicelight.decide.wire import answers_to_json, questions_from_json
+from voicelight.speech.key import llm_api_key
 
 Item = TypeVar("Item")
 
 Model = Annotated[str | None, typer.Option(help="A hub name or folder, or the name that a server serves.")]
 ChatUrl = Annotated[str | None, typer.Option(help="An OpenAI-compatible server, like http://host:8080/v1.")]
 VllmUrl = Annotated[str | None, typer.Option(help="A vLLM server, like http://host:8000/v1.")]
-ApiKey = Annotated[str | None, typer.Option(envvar="VOICELIGHT_LLM_KEY", help="The server's key.")]
+ApiKey = Annotated[str | None, typer.Option(help="The server's key. By default VOICELIGHT_LLM_API_KEY.")]
 Orders = Annotated[int, typer.Option(min=1, help="Average over this many orders of the options.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON lines.")]
 
@@ -103,6 +104,7 @@ def _decider(model: str | None, url: str | None, vllm: str | None, key: str | No
         raise ValueError("a server takes --model, and either --url or --vllm")
     from voicelight.decide.servers import OpenAICompatible, Vllm
 
+    key = llm_api_key() if key is None else key
     return Decider((Vllm if vllm else OpenAICompatible)(address, model, api_key=key), orders=orders)
 
 

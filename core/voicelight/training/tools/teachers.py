@@ -2,15 +2,14 @@
 
 import asyncio
 import json
-import os
 import re
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from voicelight.speech.key import llm_api_key
 from voicelight.speech.markup import Call, Message, Parser, Schema, as_text
 from voicelight.training.tools.dialogue import Assistant
 
-API_KEY_VARIABLE = "VOICELIGHT_LLM_API_KEY"
 # A small model does as it is shown rather than told. It also drags what it was shown into other answers.
 EXAMPLES = {
     "Tell me about Mars.": "Gladly. Mars is the fourth planet from the Sun. It is cold and dusty.",
@@ -40,8 +39,8 @@ class RemoteTeacher:
         from openai import AsyncOpenAI
 
         self.name = name
-        # Not OPENAI_API_KEY, which would then be sent to whatever `url` is.
-        self._client = AsyncOpenAI(base_url=url, api_key=os.environ.get(API_KEY_VARIABLE) or "none")
+        # Given no key, the client would send OPENAI_API_KEY.
+        self._client = AsyncOpenAI(base_url=url, api_key=llm_api_key() or "none")
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Schema] = ()) -> Assistant:
         from openai import APIError
