@@ -59,7 +59,6 @@ class Overlap:
     text: str
     other_text: str
     acts: list[str]
-    other_went_on: bool
 
 
 def read_dialogues(path: Path, split: str) -> list[Row]:
@@ -148,7 +147,7 @@ def overlaps_in(meeting: Row) -> Iterator[Overlap]:
         heard = " ".join(word for _, end, word in other.get("words", []) if end <= start)
         text = " ".join(u["text"] for u in spurt)
         if tokens(text):
-            yield Overlap(text, heard, [u["act"] for u in spurt], other["end"] > spurt[-1]["end"])
+            yield Overlap(text, heard, [u["act"] for u in spurt])
 
 
 def feedback_labels(overlaps: list[Overlap]) -> list[tuple[list[str], bool]]:
