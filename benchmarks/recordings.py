@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.rig.caller import Clip, Part, audible_span
-from benchmarks.turns import with_room_noise
 from voicelight.audio import SAMPLE_RATE, read
+from voicelight.training.augment import with_room_noise
 from voicelight.training.jsonl import MANIFEST, read_rows
 
 ROOM_AFTER_S = 6.0

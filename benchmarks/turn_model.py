@@ -16,12 +16,12 @@ import numpy as np
 import typer
 
 from benchmarks import recordings
-from benchmarks.turns import with_room_noise
 from voicelight.audio import SAMPLE_RATE, read, to_pcm
 from voicelight.control.events import SoundStopped
 from voicelight.evidence.adapter import Stream
 from voicelight.evidence.ending.smart_turn import SmartTurn
 from voicelight.evidence.voice.detector import VoiceDetector
+from voicelight.training.augment import with_room_noise
 from voicelight.training.turns.corpus import read_corpus
 
 app = typer.Typer(add_completion=False)

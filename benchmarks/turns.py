@@ -12,16 +12,14 @@ import random
 from difflib import SequenceMatcher
 from pathlib import Path
 
-import numpy as np
 import typer
 from rich.progress import track
 
-from voicelight.audio import SAMPLE_RATE, Samples, read
-from voicelight.training.augment import room_noise
+from voicelight.audio import SAMPLE_RATE, read
+from voicelight.training.augment import with_room_noise
 from voicelight.training.jsonl import MANIFEST, read_rows
-from voicelight.training.turns.corpus import joined
+from voicelight.training.turns.corpus import MIN_PAUSE_S, joined
 
-MIN_PAUSE_S = 0.2
 HEARD_AFTER_S = 0.15
 # How many turns to take with a hold, and without. Calls to an agent have more holds than these corpora.
 QUOTAS = {"getgoing": (349, 250), "alphanumeric": (130, 20), "an4": (80, 80), "coffee-orders": (35, 60)}
@@ -59,13 +57,6 @@ def choose(corpus: Path) -> list[dict]:
             turns += rng.sample(pool, min(quota, len(pool)))
     rng.shuffle(turns)
     return turns
-
-
-def with_room_noise(samples: Samples, before_s: float, after_s: float) -> Samples:
-    """Extend a 16 kHz clip with noise that has the spectrum of its own quietest moments."""
-    before, count = round(before_s * SAMPLE_RATE), round((before_s + after_s) * SAMPLE_RATE)
-    noise = room_noise(samples, count, np.random.default_rng(0))
-    return np.concatenate([noise[:before], samples, noise[before:]], dtype=np.float32)
 
 
 def added(before: str, now: str) -> str:

@@ -73,6 +73,13 @@ def room_noise(samples: Samples, size: int, rng: Generator) -> Samples:
     return np.asarray(noise[:size] * (quiet.std() / max(noise.std(), 1e-9)), np.float32)
 
 
+def with_room_noise(samples: Samples, before_s: float, after_s: float) -> Samples:
+    """Extended with the same noise every time."""
+    before, size = round(before_s * SAMPLE_RATE), round((before_s + after_s) * SAMPLE_RATE)
+    noise = room_noise(samples, size, np.random.default_rng(0))
+    return np.concatenate([noise[:before], samples, noise[before:]], dtype=np.float32)
+
+
 def at_speed(samples: Samples, speed: float) -> Samples:
     """Faster and higher, or slower and lower: the one exception to keeping time."""
     return resample(np.pad(samples, (0, HOP)), int(round(SAMPLE_RATE * speed, -2)))

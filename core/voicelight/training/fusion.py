@@ -17,7 +17,7 @@ from voicelight.evidence.ending.fusion import BIAS, MARGIN, Fusion
 from voicelight.evidence.ending.judge import Judge
 from voicelight.evidence.ending.smart_turn import SmartTurn
 from voicelight.evidence.runtime import logit
-from voicelight.training.augment import room_noise
+from voicelight.training.augment import with_room_noise
 from voicelight.training.jsonl import Row, read_rows
 
 # The silence that a live judge has heard when it is asked, and the speech before a turn is announced.
@@ -36,9 +36,8 @@ class Pause(NamedTuple):
 
 def pauses_in(turn: Row, audio: Path) -> Iterator[Pause]:
     """A turn has a `file`, the agent's `prompt`, and `parts` of `start`, `end` and the STT's `text`."""
-    samples, parts = read(audio / turn["file"]), turn["parts"]
     # A clip that stops with its last word would give the end away.
-    samples = np.concatenate([samples, room_noise(samples, SAMPLE_RATE, np.random.default_rng(0))])
+    samples, parts = with_room_noise(read(audio / turn["file"]), 0, 1), turn["parts"]
     judge = Judge(acoustic=[Stream(background=False), SmartTurn()])
     heard = round((parts[0]["start"] + ANNOUNCED_S) * SAMPLE_RATE)
     judge.hear(samples[:heard], agent_speaking=False)
