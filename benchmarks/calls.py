@@ -17,11 +17,10 @@ import numpy as np
 import typer
 from rich.console import Console
 from rich.progress import track
-from rich.table import Table
 
 from benchmarks import gap, load, miss, overlap
 from benchmarks.rig import run
-from benchmarks.trials import Job, System, run_trials
+from benchmarks.trials import Job, System, run_trials, show
 
 MEASURES = {
     "overlap": (overlap.trials, overlap.report),
@@ -77,14 +76,7 @@ def main(
             figures["Loop lag, p99 ms"] = results[name]["lag_p99_ms"]
     if plot:
         gap.plot({name: results[name]["rows"] for name in systems}, plot)
-    if as_json:
-        print(json.dumps(reports, default=lambda number: number.item()))
-        return
-    columns = list(dict.fromkeys(key for figures in reports.values() for key in figures))
-    table = Table("System", *columns)
-    for name, figures in reports.items():
-        table.add_row(name, *(str(figures.get(column, "")) for column in columns))
-    Console().print(table)
+    show(reports, as_json)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ Calls run in virtual time. docs/telephony.md has the figures.
 """
 
 import asyncio
-import json
 import random
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,7 +23,6 @@ import numpy as np
 import typer
 from rich.console import Console
 from rich.progress import track
-from rich.table import Table
 
 from benchmarks import recordings
 from benchmarks.overlap import STATEMENTS
@@ -32,7 +30,7 @@ from benchmarks.rig import LLM, Call, Clip, run, speech
 from benchmarks.rig.room import Room
 from benchmarks.rig.services import bare
 from benchmarks.rig.voices import RATE, synthesise
-from benchmarks.trials import System, Trial
+from benchmarks.trials import System, Trial, show
 from voicelight.audio import SAMPLE_RATE, Samples, from_pcm, read, to_pcm
 from voicelight.evidence.listener import Listener
 
@@ -160,13 +158,7 @@ def main(
     for name in systems:
         calls = list(trials(corpus, System(name), split, size, echo))
         reports[name] = report([run(call()) for call in track(calls, name, console=Console(stderr=True))])
-    if as_json:
-        print(json.dumps(reports))
-        return
-    table = Table("System", *reports[systems[0]])
-    for name, figures in reports.items():
-        table.add_row(name, *map(str, figures.values()))
-    Console().print(table)
+    show(reports, as_json)
 
 
 if __name__ == "__main__":

@@ -15,12 +15,16 @@ A system is named `family[:setting][+option...][@framework]`:
 import asyncio
 import gc
 import importlib
+import json
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
+
+from rich.console import Console
+from rich.table import Table
 
 from benchmarks.rig import STT, Call, Setup, speech
 
@@ -100,3 +104,14 @@ async def run_trials(trials: Iterable[Trial], concurrency: int) -> list[dict]:
 
     await asyncio.gather(*(line(5 * i / concurrency) for i in range(concurrency)))
     return [row() if callable(row) else row for row in rows]
+
+
+def show(reports: dict[str, dict], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(reports, default=lambda number: number.item()))
+        return
+    columns = list(dict.fromkeys(key for figures in reports.values() for key in figures))
+    table = Table("System", *columns)
+    for name, figures in reports.items():
+        table.add_row(name, *(str(figures.get(column, "")) for column in columns))
+    Console().print(table)
