@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import ctranslate2
 import numpy as np
@@ -62,14 +63,17 @@ class Whisper:
         is_speech = guess.confident and guess.p_no_speech <= MAX_NO_SPEECH
         return guess.text if is_speech and any(map(str.isalnum, guess.text)) else ""
 
-    def _guess(self, samples: Samples, window_s: int) -> _Guess:
+    def _generate(self, samples: Samples, window_s: int, **options: object) -> Any:
         padded = np.pad(samples, (0, window_s * SAMPLE_RATE - len(samples)))
         features = np.ascontiguousarray(self._features(padded, padding=0)[None], np.float32)
+        view = ctranslate2.StorageView.from_array(features)
+        return self._model.generate(view, [self._prompt], beam_size=1, **options)[0]
+
+    def _guess(self, samples: Samples, window_s: int) -> _Guess:
         limit = min(16 + MAX_TOKENS_PER_S * len(samples) // SAMPLE_RATE, 220)
-        [result] = self._model.generate(
-            ctranslate2.StorageView.from_array(features),
-            [self._prompt],
-            beam_size=1,
+        result = self._generate(
+            samples,
+            window_s,
             max_length=2 * limit,  # CTranslate2 keeps half of this for a prompt.
             length_penalty=0,
             return_scores=True,

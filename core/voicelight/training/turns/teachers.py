@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import ctranslate2
 import numpy as np
 
 from voicelight.audio import SAMPLE_RATE, Samples
@@ -21,15 +20,7 @@ class Punctuator(Whisper):
     def p_closing(self, samples: Samples) -> float | None:
         """Whisper's probability of a full stop, question or exclamation mark after the last word."""
         heard = samples[-HEARD_S * SAMPLE_RATE :]
-        padded = np.pad(heard, (0, WINDOW_S * SAMPLE_RATE - len(heard)))
-        features = np.ascontiguousarray(self._features(padded, padding=0)[None], np.float32)
-        [result] = self._model.generate(
-            ctranslate2.StorageView.from_array(features),
-            [self._prompt],
-            beam_size=1,
-            max_length=64,
-            return_logits_vocab=True,
-        )
+        result = self._generate(heard, WINDOW_S, max_length=64, return_logits_vocab=True)
         [tokens], [steps] = result.sequences_ids, result.logits
         words = [
             i for i, token in enumerate(tokens) if any(map(str.isalnum, self._tokenizer.decode([token])))
