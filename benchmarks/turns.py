@@ -33,10 +33,6 @@ PROMPTS = {
 NEUTRAL_PROMPT = "Go ahead."
 
 
-def parts_of(speech: list[list[float]]) -> list[dict]:
-    return [{"start": start, "end": end} for start, end in joined(speech, MIN_PAUSE_S)]
-
-
 def choose(corpus: Path) -> list[dict]:
     """In random order, so that an unfinished file is a fair sample too."""
     rng = random.Random(0)
@@ -47,7 +43,7 @@ def choose(corpus: Path) -> list[dict]:
                 "file": f"{name}/{clip['file']}",
                 "split": clip["split"],
                 "prompt": PROMPTS.get(clip.get("kind", name), NEUTRAL_PROMPT),
-                "parts": parts_of(clip["speech"]),
+                "parts": [{"start": start, "end": end} for start, end in joined(clip["speech"], MIN_PAUSE_S)],
             }
             for clip in read_rows(corpus / name / MANIFEST)
             if clip["speech"]
