@@ -1,0 +1,1 @@
+"""Corpora, trainers and evaluations. Nothing here runs in a call."""
