@@ -86,6 +86,7 @@ class Call:
         caller, llm, tts = self.caller, self.llm, self.tts
         for records in (caller.parts, caller.lag_s, llm.requests, tts.requests, tts.ready, tts.sentences):
             records.clear()
+        self.stt.delivered.clear()
         self.events, self.client_messages, self.ear = [], [], Ear(self.now, tts.sentences)
 
     def seen(self, kind: type) -> list:
@@ -136,6 +137,7 @@ class Call:
     def story(self) -> str:
         """Everything that happened, in order, for a person who is debugging."""
         lines = [(p.start, f"CALLER {p.text!r} until {p.end:.2f}") for p in self.caller.parts]
+        lines += [(t, f"STT {text!r}{'' if final else '...'}") for t, text, final in self.stt.delivered]
         lines += [(t, f"LLM {messages[-1:]}") for t, messages in self.llm.requests]
         lines += [(t, f"TTS {text!r}") for t, text in self.tts.requests]
         lines += [(t, f"TOOL {name}") for t, name in self.llm.tools_started]

@@ -5,7 +5,7 @@ in one of them, which gives position and gain, and so skips, repeats and holes. 
 """
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -78,7 +78,8 @@ class Ear:
 
     def moments(self, start: float = 0.0, end: float = np.inf) -> list[Moment]:
         self._decode()
-        return [moment for moment in self._moments if start <= moment.t < end]
+        first, last = (bisect_left(self._moments, t, key=lambda moment: moment.t) for t in (start, end))
+        return self._moments[first:last]
 
     def words(self, start: float = 0.0, end: float = np.inf, margin_s: float = 0.0) -> list[Word]:
         """The words played whole. With a positive margin, also those that nearly were."""
@@ -86,9 +87,7 @@ class Ear:
         heard = []
         for sentence in dict.fromkeys(moment.sentence for moment in moments):
             positions = [moment.position for moment in moments if moment.sentence is sentence]
-            spoken = _spoken(sentence)
-            # What follows the last audible moment in silence has been heard too.
-            reached = min(spoken[spoken > max(positions) + HOP_S], default=np.inf)
+            reached = heard_up_to(sentence, max(positions))
             heard += [word for word in sentence.words if min(positions) < word.end <= reached + margin_s]
         return heard
 
@@ -175,6 +174,12 @@ class Ear:
             if best > 0.999:
                 break
         return found
+
+
+def heard_up_to(sentence: Speech, position: float) -> float:
+    """What follows the last audible moment in silence has been heard too."""
+    spoken = _spoken(sentence)
+    return float(min(spoken[spoken > position + HOP_S], default=np.inf))
 
 
 def _levels(samples: Samples) -> np.ndarray:

@@ -15,6 +15,7 @@ from livekit.agents.types import TimedString
 from livekit.agents.utils import aio
 from livekit.agents.voice import TranscriptSynchronizer, io
 from livekit.agents.voice.room_io._output import _ParticipantAudioOutput
+from livekit.agents.voice.room_io.types import TextInputEvent, _default_text_input_cb
 
 from benchmarks.rig.call import Call
 from benchmarks.rig.services import Message, ToolCall
@@ -114,22 +115,22 @@ class STT(stt.STT):
     async def _recognize_impl(self, buffer, *, language, conn_options):
         frame = rtc.combine_audio_frames(buffer)
         samples = resample(from_pcm(frame.data.tobytes()), frame.sample_rate)
-        return _result(await self.call.stt.segment(samples), final=True)
+        return _result(self.call, await self.call.stt.segment(samples), final=True)
 
     def stream(self, *, language=None, conn_options=DEFAULT_API_CONNECT_OPTIONS):
         return _Results(stt=self, conn_options=conn_options)
 
 
-def _result(text: str, *, final: bool) -> stt.SpeechEvent:
+def _result(call: Call, text: str, *, final: bool) -> stt.SpeechEvent:
     kind = stt.SpeechEventType.FINAL_TRANSCRIPT if final else stt.SpeechEventType.INTERIM_TRANSCRIPT
-    return stt.SpeechEvent(kind, alternatives=[stt.SpeechData("", text)])
+    return stt.SpeechEvent(kind, alternatives=[stt.SpeechData(call.setup.stt.language or "", text)])
 
 
 class _Results(stt.RecognizeStream):
     async def _run(self) -> None:
         while True:
             text, final = await self._stt.call.stt.results.get()
-            self._event_ch.send_nowait(_result(text, final=final))
+            self._event_ch.send_nowait(_result(self._stt.call, text, final=final))
 
 
 class LLM(llm.LLM):
@@ -263,6 +264,10 @@ class _SessionAgent:
             rtc.AudioFrame(to_pcm(samples), self.call.setup.rate, 1, len(samples))
         )
 
+    async def type(self, text: str) -> None:
+        """As a room's chat delivers it."""
+        await _default_text_input_cb(self.session, TextInputEvent(text, None, None))
+
     async def greet(self) -> None:
         self.session.generate_reply()
 
@@ -297,9 +302,9 @@ class StockLiveKitAgent(_SessionAgent):
     `fallback_s` is that timer. The warm-up, in which LiveKit is deaf for 3 s, is off.
     """
 
-    def __init__(self, call: Call, fallback_s: float | None = None) -> None:
+    def __init__(self, call: Call, fallback_s: float | None = None, **options) -> None:
         self._endpointing = {"min_delay": fallback_s} if fallback_s else {}
-        super().__init__(call)
+        super().__init__(call, **options)
 
     def make_session(self, **options):
         from livekit.plugins import silero

@@ -20,10 +20,12 @@ from pipecat.processors.aggregators.llm_response_universal import (
     LLMUserAggregatorParams,
 )
 from pipecat.processors.frame_processor import FrameProcessor
+from pipecat.processors.frameworks.rtvi import models as rtvi
 from pipecat.services.llm_service import FunctionCallParams, LLMService
 from pipecat.services.settings import LLMSettings, STTSettings, TTSSettings
 from pipecat.services.stt_service import SegmentedSTTService, STTService
 from pipecat.services.tts_service import TTSService
+from pipecat.transcriptions.language import Language
 from pipecat.transports.base_input import BaseInputTransport
 from pipecat.transports.base_output import BaseOutputTransport
 from pipecat.transports.base_transport import TransportParams
@@ -34,7 +36,7 @@ from pipecat.workers.runner import WorkerRunner
 from benchmarks.rig.call import Call
 from benchmarks.rig.services import Message, ToolCall
 from benchmarks.rig.voices import RATE
-from voicelight.audio import Samples, from_pcm, to_pcm
+from voicelight.audio import Samples, from_pcm, resample, to_pcm
 
 SOUND_CARD_S = 0.01
 
@@ -49,6 +51,10 @@ def _blank(settings: type):
 def _messages(context: LLMContext) -> list[Message]:
     messages = [m for m in context.get_messages() if isinstance(m, dict) and m.get("content")]
     return [Message(m["role"].replace("developer", "system"), m["content"]) for m in messages]
+
+
+def _language(call: Call) -> Language | None:
+    return Language(call.setup.stt.language) if call.setup.stt.language else None
 
 
 class Microphone(BaseInputTransport):
@@ -96,10 +102,11 @@ class StreamingSTT(STTService):
     async def _read(self) -> None:
         while True:
             text, final = await self.call.stt.results.get()
+            result = text, "caller", "", _language(self.call)
             if final:
-                await self.push_frame(frames.TranscriptionFrame(text, "caller", "", finalized=True))
+                await self.push_frame(frames.TranscriptionFrame(*result, finalized=True))
             else:
-                await self.push_frame(frames.InterimTranscriptionFrame(text, "caller", ""))
+                await self.push_frame(frames.InterimTranscriptionFrame(*result))
 
 
 class SegmentedSTT(SegmentedSTTService):
@@ -112,8 +119,8 @@ class SegmentedSTT(SegmentedSTTService):
         return False
 
     async def run_stt(self, audio):
-        if text := await self.call.stt.segment(from_pcm(audio)):
-            yield frames.TranscriptionFrame(text, "caller", "")
+        if text := await self.call.stt.segment(resample(from_pcm(audio), self.sample_rate)):
+            yield frames.TranscriptionFrame(text, "caller", "", _language(self.call))
 
 
 class LLM(LLMService):
@@ -177,14 +184,18 @@ class _PipelineAgent:
         params = TransportParams(audio_in_enabled=True, audio_out_enabled=True, audio_out_end_silence_secs=0)
         self.microphone, self.speaker = Microphone(params), Speaker(call, params)
         self.stt = StreamingSTT(call) if call.setup.stt.streaming else SegmentedSTT(call)
-        self.llm, self.tts = LLM(call), TTS(call)
+        self.llm, self.tts = self.services()
         user, playout, assistant = self.turn_taking()
+        self.user, self.assistant = user, assistant
         line = [self.microphone, self.stt, *before_user, user, self.llm, self.tts, *playout, self.speaker]
         self.worker = PipelineWorker(
             Pipeline([*line, assistant]),
             params=PipelineParams(audio_in_sample_rate=call.setup.rate, audio_out_sample_rate=RATE),
             idle_timeout_secs=None,
         )
+
+    def services(self) -> tuple[LLMService, TTSService]:
+        return LLM(self.call), TTS(self.call)
 
     def turn_taking(self) -> tuple[FrameProcessor, list[FrameProcessor], FrameProcessor]:
         raise NotImplementedError
@@ -209,6 +220,10 @@ class _PipelineAgent:
 
     async def press(self, key: str) -> None:
         await self.microphone.push_frame(frames.InputDTMFFrame(KeypadEntry(key)))
+
+    async def type(self, text: str) -> None:
+        """As an RTVI client sends it."""
+        await self.worker.rtvi.handle_message(rtvi.Message(type="send-text", id="1", data={"content": text}))
 
     async def greet(self) -> None:
         await self.worker.queue_frame(frames.LLMRunFrame())
@@ -239,9 +254,9 @@ class PipecatAgent(_PipelineAgent):
 class StockPipecatAgent(_PipelineAgent):
     """Silero and Smart Turn as they come. `fallback_s` is the wait after an "incomplete" verdict."""
 
-    def __init__(self, call: Call, fallback_s: float = SmartTurnParams().stop_secs) -> None:
+    def __init__(self, call: Call, fallback_s: float = SmartTurnParams().stop_secs, **options) -> None:
         self._fallback_s = fallback_s
-        super().__init__(call)
+        super().__init__(call, **options)
 
     def turn_taking(self):
         analyzer = LocalSmartTurnAnalyzerV3(params=SmartTurnParams(stop_secs=self._fallback_s))

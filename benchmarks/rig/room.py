@@ -31,6 +31,7 @@ class Room:
     from_s: float = 0.0  # when the loudspeaker is turned on
     transcribed: bool = True
     misheard: float = 0.0  # the share of the echo's words that the STT gets wrong
+    sound_only: bool = False  # leaves all transcribing, also of the caller, to the script
 
     def around(self, call: Call) -> Call:
         call.caller = _CallerInRoom(call, self)
@@ -63,7 +64,8 @@ class _CallerInRoom(Caller):
         if self._now() >= (self._blocks + 1) * BLOCK_S:
             self._reflect(self._blocks * BLOCK_S, (self._blocks + 1) * BLOCK_S)
             self._blocks += 1
-        self._transcribe_so_far()
+        if not self._room.sound_only:
+            self._transcribe_so_far()
         return super()._mix(position, size)
 
     def _reflect(self, start: float, end: float) -> None:
@@ -73,7 +75,7 @@ class _CallerInRoom(Caller):
         if not played.any():
             return
         self._playing.append((at, np.fft.irfft(np.fft.rfft(played, self._size) * self._filter)))
-        if self._room.transcribed:
+        if self._room.transcribed and not self._room.sound_only:
             self._note_echo(start - 2 * FRAME_S, end)
 
     def _note_echo(self, start: float, end: float) -> None:

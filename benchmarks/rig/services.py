@@ -27,6 +27,7 @@ class STT:
     punctuation: bool = True
     streaming: bool = True
     recogniser: Callable[[Samples], str] | None = None  # a real one, which an STT that is not streaming uses
+    language: str | None = None  # that it reports with each result
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class ScriptedSTT:
     def __init__(self, profile: STT, now: Callable[[], float]) -> None:
         self.profile = profile
         self.results: asyncio.Queue[tuple[str, bool]] = asyncio.Queue()  # of a streaming STT: text, final
+        self.delivered: list[tuple[float, str, bool]] = []  # when, the text, and whether it was final
         self._now = now
         self._unsent: list[Part] = []
 
@@ -90,16 +92,25 @@ class ScriptedSTT:
     def send(self, text: str, *, at: float | None = None, final: bool = True) -> None:
         """Deliver a result now or at a call time, whether or not there was any sound."""
         delay = 0 if at is None else at - self._now()
-        asyncio.get_running_loop().call_later(delay, self.results.put_nowait, (text, final))
+        asyncio.get_running_loop().call_later(delay, self._deliver, text, final)
+
+    def _deliver(self, text: str, final: bool) -> None:
+        self.delivered.append((self._now(), text, final))
+        self.results.put_nowait((text, final))
 
     async def segment(self, samples: Samples | None = None) -> str:
         """What an STT that is not streaming answers, when it is handed the speech so far."""
         if self.profile.recogniser:
             return await asyncio.to_thread(self.profile.recogniser, samples)
+        text = self._take(samples)
+        await asyncio.sleep(self.profile.final_s)
+        self.delivered.append((self._now(), text, True))
+        return text
+
+    def _take(self, samples: Samples | None) -> str:
         now = self._now()
         text = " ".join(part.text for part in self._unsent if (part.start + part.end) / 2 < now)
         self._unsent = [part for part in self._unsent if (part.start + part.end) / 2 >= now]
-        await asyncio.sleep(self.profile.final_s)
         return text
 
 
