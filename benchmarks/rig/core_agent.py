@@ -11,10 +11,9 @@ from voicelight import Config
 from voicelight.audio import Samples, to_pcm
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
-from voicelight.control.words import speakable
 from voicelight.conversation import Action, Conversation
 from voicelight.evidence.listener import load
-from voicelight.playout import Chunk, Finished, Heard, Output, Playout
+from voicelight.playout import Chunk, Finished, Heard, Output, Playout, speakable
 
 
 class _Reply:
@@ -184,17 +183,14 @@ class CoreAgent:
             utterance = utterance or conversation.playout.add_utterance(**kind)
             if isinstance(item, str):
                 began_s = utterance.length / RATE
-                # The TTS times the words that it speaks; an emoji goes with the word before it.
-                written = iter(re.findall(r"\S+(?:\s+[^\w\s]+(?!\S))*", item))
-                if not self.call.setup.tts.word_times:
-                    utterance.add_text(item)
+                utterance.add_text(item)
             elif item is ...:
                 utterance.end_text()
             else:
                 samples, words = item
                 utterance.add_audio(samples, RATE)
                 for word in words:
-                    utterance.add_word(f" {next(written)}", began_s + word.start)
+                    utterance.say(word.text, began_s + word.start)
             conversation.speech_added()
         if utterance:
             utterance.close()

@@ -2,20 +2,40 @@
 
 import asyncio
 import time
+from dataclasses import dataclass, field
 from typing import Any
 
 from livekit import rtc
 from livekit.agents import AgentSession
-from livekit.agents.voice import io
+from livekit.agents.types import USERDATA_TIMED_TRANSCRIPT
+from livekit.agents.utils import is_given
+from livekit.agents.voice import SpeechHandle, io
 
-from livekit_voicelight.segment import Segment
 from livekit_voicelight.speaker import Captions, Speaker, attach, chain, synchronizer
+from voicelight import audio
 from voicelight.control import events as ev
 from voicelight.conversation import Conversation
-from voicelight.playout import Chunk, Finished, Heard, Output, Playout, Recall, Sent
+from voicelight.playout import Chunk, Finished, Heard, Output, Playout, Recall, Sent, Utterance
 
 LEAD_S = 0.04  # a room's output collects what it is given until 20 ms before it would run dry
 DEPTH_S = 0.21  # about all that a room's native queue takes without blocking
+
+
+@dataclass(slots=True)
+class Segment:
+    """One stretch of a speech, as LiveKit delivers it: audio with the TTS's times, and apart, text."""
+
+    utterance: Utterance[None]
+    handle: SpeechHandle | None
+    has_text: bool  # LiveKit sends none while transcription is off
+    open: set[str] = field(default_factory=set)  # which of "audio" and "text" it is still sending
+
+    def add_frame(self, frame: rtc.AudioFrame) -> None:
+        for text in frame.userdata.get(USERDATA_TIMED_TRANSCRIPT, []):
+            if not self.has_text:
+                self.utterance.add_text(text.strip())
+            self.utterance.say(text, *(t if is_given(t) else None for t in (text.start_time, text.end_time)))
+        self.utterance.add_audio(audio.from_pcm(frame.data.tobytes(), frame.num_channels), frame.sample_rate)
 
 
 class Stage(io.AudioOutput):
@@ -98,7 +118,7 @@ class Stage(io.AudioOutput):
         voiced = output.audio_enabled and output.audio is not None
         if voiced:
             segment = await self._opened("text")
-            segment.add_text(text)
+            segment.utterance.write(text)
         if not (voiced and self._paced):
             self.captions.write(text)
 
@@ -114,7 +134,7 @@ class Stage(io.AudioOutput):
             handle = self._session.current_speech
             interruptible = handle is None or handle.allow_interruptions
             utterance = self._conversation.playout.add_utterance(interruptible=interruptible)
-            segment = self._segment = Segment(utterance, handle)
+            segment = self._segment = Segment(utterance, handle, self._session.output.transcription_enabled)
             self._started, self._position = False, 0
             segment.open = {"audio", part}
             self._conversation.speech_added()
@@ -127,7 +147,7 @@ class Stage(io.AudioOutput):
             segment.open.discard(part)
             # Audio that stops because of an interruption is not all there was to the text.
             if not (segment.open or (segment.handle and segment.handle.interrupted)):
-                segment.close()
+                segment.utterance.close()
                 self._conversation.speech_added()
 
     def _is_live(self, segment: Segment) -> bool:
@@ -140,7 +160,6 @@ class Stage(io.AudioOutput):
         segment, conversation = self._segment, self._conversation
         if segment and self._is_live(segment):
             self._position = conversation.playout.position.heard(conversation.now)
-            segment.before_cut(self._position)
         opening = conversation.playout.opener in conversation.playout.utterances
         heard, _ = conversation.cut()
         if opening and self._speaker:
@@ -148,7 +167,7 @@ class Stage(io.AudioOutput):
             self._speaker.clear()
         if segment and not self._is_live(segment):
             for word in heard:
-                self._heard(segment, word)
+                self._caption(word.text)
             if self._speaker:
                 self._speaker.clear()
 
@@ -174,18 +193,17 @@ class Stage(io.AudioOutput):
             case Chunk(samples):
                 self._follow(segment)
                 await speaker.write(samples, segment.utterance.rate)
-            case Heard():
-                self._heard(segment, output)
+            case Heard(text):
+                self._caption(text)
             case Finished(utterance):
                 self._position = utterance.end
                 await speaker.sink.wait_for_playout()
-                if self._paced and self._started and utterance.end == utterance.length:
-                    self.captions.write(segment.script.text[segment.captioned :])
+                if self._started and utterance.end == utterance.length and utterance.unheard:
+                    self._caption(f" {utterance.unheard}")  # recorded audio need not say its text
                 self._finish(segment, interrupted=False)
 
     def _follow(self, segment: Segment) -> None:
         conversation, utterance = self._conversation, segment.utterance
-        segment.follow(conversation.playout.position.heard(conversation.now) / utterance.rate)
         if not self._started:
             self._started = True
             self.on_playback_started(created_at=time.time())
@@ -194,12 +212,9 @@ class Stage(io.AudioOutput):
             utterance.interruptible = segment.handle.allow_interruptions
             conversation.tell(ev.PlaybackStarted(conversation.now, utterance.interruptible))
 
-    def _heard(self, segment: Segment, word: Heard) -> None:
-        segment.script.advance(word.text)
-        if self._paced:
-            spoken = segment.script.spoken
-            self.captions.write(spoken[segment.captioned :])
-            segment.captioned = len(spoken)
+    def _caption(self, text: str) -> None:
+        if self._paced and self._segment and self._segment.has_text:
+            self.captions.write(text)
 
     def _finish(self, segment: Segment, *, interrupted: bool) -> None:
         if segment is not self._segment:
@@ -212,7 +227,7 @@ class Stage(io.AudioOutput):
             self.on_playback_finished(
                 playback_position=self._position / segment.utterance.rate,
                 interrupted=interrupted,
-                synchronized_transcript=segment.heard,
+                synchronized_transcript=segment.utterance.heard,
             )
 
 

@@ -22,12 +22,11 @@ from pipecat_voicelight.tools import ToolFrame, Tools
 from pipecat_voicelight.turns import VoiceLightTurnStart, VoiceLightTurnStop
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
-from voicelight.control.words import speakable
 from voicelight.conversation import Action, Conversation
 from voicelight.evidence.listener import load
 from voicelight.latency import Latency
 from voicelight.observe.eventlog import Record
-from voicelight.playout import Output
+from voicelight.playout import Output, speakable
 
 
 class PipecatHost:

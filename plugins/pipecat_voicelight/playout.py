@@ -32,6 +32,7 @@ from pipecat_voicelight import native
 from pipecat_voicelight.frames import PlaybackMarkFrame
 from pipecat_voicelight.history import History
 from pipecat_voicelight.layout import Layout
+from pipecat_voicelight.speech import Speech, announces
 from pipecat_voicelight.tools import ToolFrame, Tools
 from voicelight import audio
 from voicelight.conversation import Conversation
@@ -49,18 +50,6 @@ class ClockMarkFrame(ControlFrame):
     mark: int
 
 
-@dataclass(slots=True)
-class _Speech:
-    """One TTS context, and what is needed to rebuild its frames."""
-
-    utterance: Utterance[Frame]
-    context_id: str | None
-    destination: str | None
-    channels: int = 1
-    zero_pts: int | None = None  # the `pts` that the TTS gives to the start of this context
-    announced_at: int | None = None  # audio so far when the sentence now being spoken was announced
-
-
 class PlayoutProcessor(FrameProcessor):
     """Runs inline with the TTS, so that the time at which a frame arrives is the time it was sent."""
 
@@ -70,9 +59,10 @@ class PlayoutProcessor(FrameProcessor):
         self._conversation = conversation
         self._history = history
         self._tools = tools
-        self._open: _Speech | None = None
-        self._speeches: dict[Utterance[Frame], _Speech] = {}
+        self._open: Speech | None = None
+        self._speeches: dict[Utterance[Frame], Speech] = {}
         self._announced: list[AggregatedTextFrame] = []
+        self._responding = False  # whether an LLM response has begun whose end is still to come
         self._last_pts = 0
         self._output: BaseOutputTransport | None = None
         self._unclosed: asyncio.TimerHandle | None = None
@@ -122,17 +112,18 @@ class PlayoutProcessor(FrameProcessor):
             speech.channels = frame.num_channels
             speech.utterance.add_audio(samples, frame.sample_rate)
         elif isinstance(frame, TTSStoppedFrame):
-            self._close()  # sent anew, right behind the last audio
+            self._stop()  # sent anew, right behind the last audio
         elif isinstance(frame, TTSTextFrame):
-            self._add_text(frame)
-        elif isinstance(frame, AggregatedTextFrame) and frame.will_be_spoken and not frame.append_to_context:
-            self._announced.append(frame)
+            (self._anchored(frame) if frame.pts else self._speech(frame)).say(frame)
+            self._last_pts = frame.pts or self._last_pts
+        elif isinstance(frame, AggregatedTextFrame) and announces(frame):
             if self._open and self._open.context_id == frame.context_id:
-                self._announce(self._open)
+                self._open.announce(frame)
+            else:
+                self._announced.append(frame)
         else:
             if isinstance(frame, _ENDS_SPEECH):
                 self._close()
-                self._announced.clear()
             if self._open:
                 self._open.utterance.add_cue(
                     frame, after_audio=not isinstance(frame, AggregatedTextProgressFrame)
@@ -140,18 +131,20 @@ class PlayoutProcessor(FrameProcessor):
             else:
                 conversation.playout.add_cue(frame)
             if isinstance(frame, LLMFullResponseStartFrame):
+                self._responding = True
                 conversation.reply_started()
             elif isinstance(frame, LLMFullResponseEndFrame):
+                self._responding = False
                 conversation.reply_generated()
         conversation.speech_added()
 
-    def _speech(self, frame: TTSStartedFrame | TTSAudioRawFrame | TTSTextFrame) -> _Speech:
+    def _speech(self, frame: TTSStartedFrame | TTSAudioRawFrame | TTSTextFrame) -> Speech:
         if self._open is None:
             remembered = isinstance(frame, TTSAudioRawFrame) or frame.append_to_context
             utterance = self._conversation.playout.add_utterance(
                 interruptible=frame.interruptible, remembered=remembered
             )
-            self._open = _Speech(utterance, frame.context_id, frame.transport_destination)
+            self._open = Speech(utterance, frame.context_id, frame.transport_destination)
             self._speeches[utterance] = self._open
             self._announce(self._open)
         if self._unclosed:
@@ -163,8 +156,15 @@ class PlayoutProcessor(FrameProcessor):
     def _unplayed_s(self) -> float:
         return sum(u.length / u.rate for u in self._speeches)
 
-    def _give_up(self) -> None:
+    def _stop(self) -> None:
+        speech = self._open
         self._close()
+        # A gate that holds back speech lets the end of its response go ahead, and that stores nothing.
+        if speech and speech.utterance.remembered and not self._responding:
+            self._conversation.playout.add_cue(LLMAssistantPushAggregationFrame())
+
+    def _give_up(self) -> None:
+        self._stop()
         self._conversation.speech_added()
 
     def _close(self) -> None:
@@ -174,46 +174,28 @@ class PlayoutProcessor(FrameProcessor):
         if self._unclosed:
             self._unclosed.cancel()
 
-    def _anchored(self, frame: TTSAudioRawFrame | TTSTextFrame) -> _Speech:
+    def _anchored(self, frame: TTSAudioRawFrame | TTSTextFrame) -> Speech:
         """The TTS counts word times from its first audio, or from its last word if that is later."""
         speech = self._speech(frame)
         if speech.zero_pts is None:
             speech.zero_pts = max(self._last_pts, self.get_clock().get_time())
         return speech
 
-    def _announce(self, speech: _Speech) -> None:
-        """Sentences are announced before their audio; `pts` says that timed words will follow."""
-        for frame in self._announced:
-            speech.utterance.add_cue(frame, after_audio=False)
-            if frame.pts is None:
-                speech.utterance.add_text(frame.raw_text or frame.text)
-                speech.announced_at = speech.utterance.length
-        self._announced.clear()
-
-    def _add_text(self, frame: TTSTextFrame) -> None:
-        """History is written from the words as they are heard; the frame itself is for clients."""
-        speech = self._anchored(frame) if frame.pts else self._speech(frame)
-        utterance, text = speech.utterance, frame.raw_text or frame.text
-        start_s = max(0.0, (frame.pts - (speech.zero_pts or 0)) / 1e9) if frame.pts else 0.0
-        if speech.announced_at is not None:
-            # A streaming TTS repeats the sentence at once, and only a blocking one after its audio.
-            if utterance.length > speech.announced_at:
-                utterance.end_text()
-        elif not frame.append_to_context and utterance.remembered:
-            pass  # a sound or a tag, not a word
-        elif not frame.pts or (frame.pts <= self._last_pts and len(text.split()) > 1):
-            utterance.add_text(text, start_s=start_s)  # the words for which the TTS gave no times
-        else:
-            utterance.add_word(text if frame.includes_inter_frame_spaces else f" {text}", start_s)
-        self._last_pts = frame.pts or self._last_pts
-        frame.append_to_context = False
-        utterance.add_cue(frame, after_audio=False)
+    def _announce(self, speech: Speech) -> None:
+        """Contexts are spoken in order, so what was announced for an earlier one never will be."""
+        ids = [frame.context_id for frame in self._announced]
+        context_id = speech.context_id or next(reversed(ids), None)
+        own = self._announced[ids.index(context_id) :] if context_id in ids else []
+        self._announced = [frame for frame in own if frame.context_id != context_id]
+        for frame in own:
+            if frame.context_id == context_id:
+                speech.announce(frame)
 
     async def play(self, output: Output[Frame]) -> None:
         match output:
             case Chunk(samples, mark, utterance):
                 if utterance is self._conversation.playout.opener:
-                    self._speeches.setdefault(utterance, _Speech(utterance, None, None))
+                    self._speeches.setdefault(utterance, Speech(utterance, None, None))
                 speech = self._speeches[utterance]
                 pcm = audio.to_pcm(np.repeat(samples, speech.channels))
                 frame = TTSAudioRawFrame(pcm, utterance.rate, speech.channels, speech.context_id)
@@ -239,7 +221,7 @@ class PlayoutProcessor(FrameProcessor):
             case Due(cue):
                 await self._release(cue)
 
-    async def _push_for(self, speech: _Speech, frame: Frame) -> None:
+    async def _push_for(self, speech: Speech, frame: Frame) -> None:
         frame.transport_destination = speech.destination
         frame.interruptible = speech.utterance.interruptible
         await self.push_frame(frame)
@@ -256,7 +238,7 @@ class PlayoutProcessor(FrameProcessor):
         if self._open and self._open.utterance not in kept:
             self._close()
         self._speeches = {utterance: self._speeches[utterance] for utterance in kept}
-        self._announced.clear()
+        self._responding = False
         if not kept:
             self._last_pts = 0
         for word in heard:

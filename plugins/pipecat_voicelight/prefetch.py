@@ -24,7 +24,7 @@ from pipecat.services.llm_service import LLMService
 from pipecat.services.tts_service import TTSService
 from pipecat.utils.text.simple_text_aggregator import SimpleTextAggregator
 
-from voicelight.control.words import speakable
+from voicelight.playout import speakable
 
 _CONTEXT_PREFIX = "voicelight-candidate-"
 

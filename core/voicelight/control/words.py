@@ -24,12 +24,6 @@ _WRITTEN_WORD = re.compile(rf"\s*(?:[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+)")
 _NUMBER = r"(?:(?<!\w)[-+−])?[$€£]?\.?\d+(?:[.,:/-]\d+)*"
 _TOKEN = re.compile(rf"{_NUMBER}|[{_UNSPACED}]|[^\s\d{_UNSPACED}.,!?;:…\"“”«»()\[\]¿¡。、，！？।—–-]+")
 _SOUND_TAG = re.compile(r"\[[\w ]+\]|<[\w ]+>|\((?:cough|laugh|sigh|sneez|noise|music)\w*\)|[♪♫]", re.I)
-_UNSPOKEN = [
-    (re.compile(r"!?\[([^\[\]]*)\]\([^()]*\)"), r"\1"),  # links
-    (re.compile(r"^[ \t]*(?:#{1,6}|[*•>]|-(?! \d))[ \t]+", re.M), ""),  # headings, bullets, quotes
-    (re.compile(r"`+|~~|\*{2,3}|(?<![\w*])[*_]{1,2}(?=\w)|(?<=[\w.,!?])[*_]{1,2}(?![\w*])"), ""),
-    (re.compile("[\U0001f000-\U0001faff\u2600-\u27bf\u2b50\u2b55][\ufe0f\u200d]*"), ""),
-]
 
 
 def split(text: str) -> list[str]:
@@ -57,13 +51,6 @@ def is_question(text: str) -> bool:
 
 def ends_phrase(text: str) -> bool:
     return text.rstrip(" \n\"'”’)*_").endswith(tuple(".,!?;:…。，、！？؟।"))
-
-
-def speakable(text: str) -> str:
-    """The text without Markdown and emoji, which a TTS would read out."""
-    for pattern, replacement in _UNSPOKEN:
-        text = pattern.sub(replacement, text)
-    return text
 
 
 def has_stop_word(text: str) -> bool:

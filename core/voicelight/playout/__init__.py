@@ -1,6 +1,20 @@
 """Held audio, gain, position, and the record of what was heard."""
 
+from voicelight.playout.markup import speakable, speakable_stream
 from voicelight.playout.player import Chunk, Cut, Finished, Output, Playout, Recall, Sent
 from voicelight.playout.utterance import Due, Heard, Utterance
 
-__all__ = ["Chunk", "Cut", "Due", "Finished", "Heard", "Output", "Playout", "Recall", "Sent", "Utterance"]
+__all__ = [
+    "Chunk",
+    "Cut",
+    "Due",
+    "Finished",
+    "Heard",
+    "Output",
+    "Playout",
+    "Recall",
+    "Sent",
+    "Utterance",
+    "speakable",
+    "speakable_stream",
+]

@@ -62,19 +62,6 @@ def test_split_words_join_to_the_written_text(text):
     assert "".join(words.split(text)) == text
 
 
-@pytest.mark.parametrize(
-    ("written", "spoken"),
-    [
-        ("It is **$1,250.50** 🎉", "It is $1,250.50 "),
-        ("# Title\n- one\n* _two_", "Title\none\ntwo"),
-        ("See [our site](https://example.com) or `help`.", "See our site or help."),
-        ("2 * 3 is 6, 2*3 too, and -5 is first_name@example.com", None),
-    ],
-)
-def test_speakable(written, spoken):
-    assert words.speakable(written) == (spoken or written)
-
-
 @pytest.mark.parametrize("text", ["...", "[cough]", "(coughs)", "<noise>", "♪"])
 def test_sound_tags_are_not_speech(text):
     assert not words.is_speech(text)

@@ -21,7 +21,8 @@ class Stage:
         self.utterance = self.playout.add_utterance(**options)
         self.utterance.add_audio(np.full(round(12 * WORD_S * RATE), 0.5, np.float32), RATE)
         for index in range(12):
-            self.utterance.add_word(f" {index}", index * WORD_S)
+            self.utterance.add_text(str(index))
+            self.utterance.say(str(index), index * WORD_S)
         self.utterance.close()
         self.playout.add_cue("end")
 
