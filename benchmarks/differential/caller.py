@@ -12,7 +12,7 @@ from benchmarks.rig import Call, Part
 from benchmarks.rig.room import FINAL_AFTER_S
 from voicelight.audio import Samples
 
-PATIENCE_S = 5.0  # of silence. Stock Pipecat may wait 3 s before it even asks the LLM.
+PATIENCE_S = 6.5  # of silence. Stock Pipecat may wait 5 s before it even asks the LLM.
 LONGEST_WAIT_S = 12.0  # for an agent that keeps talking, but never gets to the end of its prompt
 FORESIGHT_S = 0.6  # how early a listener can tell when a sentence will end
 POLL_S = 0.05

@@ -38,6 +38,7 @@ class Written(NamedTuple):
 class HeardWord(NamedTuple):
     text: str
     spare_s: float  # how far past its end the sentence was played: negative if it was not played whole
+    audible_s: float  # the same, if the silence after the last sound is not taken as played
 
 
 class Played(NamedTuple):
@@ -87,5 +88,11 @@ def _played(run: list[Moment]) -> Played:
     sentence = run[0].sentence
     reached = min(heard_up_to(sentence, run[-1].position), sentence.seconds + 1)
     sounds = joined([[round(m.t, 2), round(m.t + HOP_S, 2)] for m in run], GAP_S)
-    words = [HeardWord(w.text, round(reached - w.end, 2)) for w in sentence.words if w.end > run[0].position]
-    return Played([(start, end) for start, end in sounds], words)
+    # The ear's 10 ms can span a gap in the output, and then has the time from before the gap.
+    sounds = [(start, end) for start, end in sounds if end - start > 2.5 * HOP_S] or [tuple(sounds[-1])]
+    words = [
+        HeardWord(w.text, round(reached - w.end, 2), round(run[-1].position - w.end, 2))
+        for w in sentence.words
+        if w.end > run[0].position
+    ]
+    return Played(sounds, words)

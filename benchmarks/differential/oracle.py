@@ -11,8 +11,8 @@ talk-overs
     Spoken turns in which the agent began a reply, from 0.3 s after their start to their end, pauses
     included; or in which an earlier reply was still audible 1 s after their start. Notices are exempt.
 unanswered
-    Turns after whose end the LLM's reply to them was not heard before the caller went on, which takes 5 s
-    of silence after the final was due and any tool has had its time. A turn cut by a hang-up is exempt.
+    Turns after whose end the LLM's reply to them was not heard before the caller went on, which takes
+    6.5 s of silence after the final was due and any tool has had its time. A turn cut by a hang-up is exempt.
 needless replies
     Replies to a "hello" said over a notice that went on to ask a question.
 wrong tools
@@ -30,6 +30,7 @@ stopped for nothing
 misremembered
     Edits between the words played whole and the assistant's words in history. Where a sentence was cut, a
     word that ends within 0.1 s of the cut may go either way; without word times, so may one on each side.
+    Words that neither the LLM nor the application wrote, such as a bridge, may be left out.
 crashed or hung
     Calls that raised, or did not close. Nothing else is counted in them.
 """
@@ -38,7 +39,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from benchmarks.differential.observation import Observation, Said
+from benchmarks.differential.observation import Observation, Played, Said
 from benchmarks.differential.replies import HeardReply, heard_replies
 from benchmarks.differential.script import Script
 from benchmarks.differential.text import edits, words
@@ -60,6 +61,7 @@ COUNTS = (
 NOTICING_S = 0.3  # a reply that begins this soon after the caller was already on its way
 YIELDING_S = 1.0
 SENTENCE_GAP_S = 0.8  # a reply that is cut between sentences was last heard up to this long before
+STOPPING_S = 0.5  # a reply that a final interrupts may be heard for this long after it
 CUT_MARGIN_S = 0.1
 IN_FLIGHT_S = 0.1
 
@@ -79,7 +81,7 @@ def judge(script: Script, seen: Observation) -> list[Fault]:
         *_tools(script, seen),
         *_stored(script, seen),
         *_unplayed(seen, replies),
-        *_remembered(script, seen),
+        *_remembered(script, seen, replies),
     ]
 
 
@@ -182,10 +184,10 @@ def _unplayed(seen: Observation, replies: list[HeardReply]) -> Iterator[Fault]:
     owed += [(w, [], w.t) for w in seen.written if w.protected and w.text not in begun]
     for t, name in seen.tools:
         preambles = [w for w in seen.written if w.tool == name and w.text not in begun]
-        owed += [(written, [], t) for written in preambles[-1:]]
+        owed += [(written, [], t + YIELDING_S) for written in preambles[-1:]]
 
     def during(t: float, spans) -> bool:
-        return any(said.start - SENTENCE_GAP_S < t < said.due + YIELDING_S for said in spans)
+        return any(said.start - SENTENCE_GAP_S < t < said.due + STOPPING_S for said in spans)
 
     for written, heard, end in owed:
         expected = words(written.text)
@@ -202,18 +204,32 @@ def _unplayed(seen: Observation, replies: list[HeardReply]) -> Iterator[Fault]:
         yield from (Fault("unplayed", f"{expected[i]!r} of {written.text!r}") for i in missing)
 
 
-def _remembered(script: Script, seen: Observation) -> Iterator[Fault]:
+def _remembered(script: Script, seen: Observation, replies: list[HeardReply]) -> Iterator[Fault]:
     expected, optional = [], set()
-    for sentence in seen.played:
-        whole = sum(word.spare_s >= 0 for word in sentence.words)
-        for place, word in enumerate(sentence.words):
-            beside_cut = whole < len(sentence.words) and place in (whole - 1, whole)
-            doubtful = beside_cut and (abs(word.spare_s) < CUT_MARGIN_S or not script.tts.word_times)
-            for token in words(word.text) if doubtful or place < whole else []:
-                optional |= {len(expected)} if doubtful else set()
-                expected.append(token)
+    for reply in replies:
+        for sentence in reply.sentences:
+            doubtful = _beside_cut(script, seen, sentence) if reply.written else range(len(sentence.words))
+            for place, word in enumerate(sentence.words):
+                for token in words(word.text) if place in doubtful or word.spare_s >= 0 else []:
+                    optional |= {len(expected)} if place in doubtful else set()
+                    expected.append(token)
     found = words(" ".join(_texts(seen.history, "assistant")))
     for i, j in edits(expected, found, optional):
         yield Fault(
             "misremembered", f"{expected[i]!r} not stored" if j is None else f"{found[j]!r} not played"
         )
+
+
+def _beside_cut(script: Script, seen: Observation, sentence: Played) -> set[int]:
+    """The words that a fair history may or may not hold."""
+    whole, end = sum(word.spare_s >= 0 for word in sentence.words), sentence.sounds[-1][1]
+    # A sentence may have been cut in the faint end of its last word, which the ear cannot tell.
+    contested = end > seen.closed_t - CUT_MARGIN_S or any(
+        s.start < end < s.due + NOTICING_S for s in seen.said
+    )
+    if whole == len(sentence.words) and not contested:
+        return set()
+    near = {
+        i for i, w in enumerate(sentence.words) if w.audible_s < CUT_MARGIN_S and w.spare_s > -CUT_MARGIN_S
+    }
+    return near if script.tts.word_times else near | {whole - 1, whole}

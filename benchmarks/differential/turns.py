@@ -101,11 +101,11 @@ class Turns:
         return [replace(turn, expectation=self.rng.choice([None, None, "yes_no"]))]
 
     def retraction(self) -> list[Turn]:
-        """The pause is shorter than an STT and an LLM take, so the tool can always be stopped."""
-        back = self.voice.saying("No, wait.", pause_s=self._between(0.2, 0.5))
+        """The caller goes on before an LLM that was shown the final "yes" could call the tool."""
+        back = self.voice.saying("No, wait.", pause_s=self._between(0.2, 0.4))
         turn = Turn("retraction", "Shall I book it?", self._after(), (self._yes(), back))
         return [
-            replace(turn, tools=self._book(False), overload_s=self.rng.choice([0, self._between(0.6, 1.5)]))
+            replace(turn, tools=self._book(False), overload_s=self.rng.choice([0, self._between(0.8, 2.5)]))
         ]
 
     def phantom_yes(self) -> list[Turn]:
@@ -115,7 +115,7 @@ class Turns:
 
     def payment(self) -> list[Turn]:
         """The first half is a whole order too, for the wrong sum."""
-        phrases = self._halves("Please pay twenty", "five.", self._between(0.2, 0.5))
+        phrases = self._halves("Please pay twenty", "five.", self._between(0.2, 0.4))
         whole = self._tool("pay_25", "pay twenty five", True)
         tools = whole, replace(whole, name="pay_20", trigger="pay twenty", wanted=False)
         return [Turn("payment", "How much shall I send?", self._after(), phrases, tools=tools)]

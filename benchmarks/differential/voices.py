@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks import recordings
 from benchmarks.differential.script import Phrase
@@ -14,6 +15,7 @@ from voicelight.audio import SAMPLE_RATE, Samples, read
 
 HOP = SAMPLE_RATE // 100
 MARGIN_HOPS = 8  # kept around speech, so that no pause inside a phrase is longer than twice this
+VOWEL_DB = 15  # below the peak, at most
 # True transcripts must not call a tool, or take one back.
 _RESERVED = {"yes", "pay", "wait"}
 
@@ -92,7 +94,7 @@ def render(corpus: Path, phrases: tuple[Phrase, ...], level_db: float) -> Clip:
     pieces, parts, at = [], [], 0.0
     margin_s = MARGIN_HOPS * HOP / SAMPLE_RATE
     for phrase in phrases:
-        samples = np.concatenate([_dense(corpus / file) for file in phrase.files])
+        samples = np.concatenate([_dense(corpus / file, speech=bool(phrase.text)) for file in phrase.files])
         if phrase.seconds:
             size = round((phrase.seconds + margin_s) * SAMPLE_RATE)
             samples = _faded(samples[-size:] if phrase.ending else samples[:size])
@@ -115,18 +117,38 @@ def recording(path: Path) -> Samples:
     return read(path)
 
 
-def _dense(path: Path) -> Samples:
+def _dense(path: Path, *, speech: bool) -> Samples:
     """Without its long pauses, so that the script alone says where the caller is silent."""
     samples = recording(path)
     loud = _loud(samples)
-    kept = np.convolve(loud, np.ones(2 * MARGIN_HOPS + 1))[MARGIN_HOPS:-MARGIN_HOPS] > 0
+    # Clicks and breaths at the ends of a recording would get words that nobody said.
+    if speech and (voiced := loud & _near(_loud(samples, VOWEL_DB) & _periodic(samples))).any():
+        loud = voiced
+    kept = _near(loud)
     return _faded(samples[: len(loud) * HOP].reshape(-1, HOP)[kept].ravel())
 
 
-def _loud(samples: Samples) -> np.ndarray:
-    """Which hops are within 25 dB of the peak, and clear of the recording's own noise."""
+def _near(hops: np.ndarray) -> np.ndarray:
+    return np.convolve(hops, np.ones(2 * MARGIN_HOPS + 1))[MARGIN_HOPS:-MARGIN_HOPS] > 0
+
+
+def _periodic(samples: Samples) -> np.ndarray:
+    """Which hops begin 50 ms with a pitch between 70 and 400 Hz."""
+    count, size = len(samples) // HOP, 4 * HOP
+    frames = sliding_window_view(np.pad(samples, (0, size)), size)[::HOP][:count]
+    power = np.abs(np.fft.rfft(frames, 2 * size)) ** 2
+    power[:, np.fft.rfftfreq(2 * size, 1 / SAMPLE_RATE) < 100] = 0  # A thump is no voice.
+    likeness = np.fft.irfft(power)
+    pitched = likeness[:, SAMPLE_RATE // 400 : SAMPLE_RATE // 70].max(axis=1) > 0.55 * likeness[:, 0]
+    return np.convolve(pitched, np.ones(5))[4:] == 5
+
+
+def _loud(samples: Samples, within_db: float = 25) -> np.ndarray:
+    """Which hops are near the peak, and clear of the recording's own noise."""
     power = np.square(samples[: len(samples) // HOP * HOP]).reshape(-1, HOP).mean(axis=1)
-    return power >= np.clip(4 * np.quantile(power, 0.05), power.max() * 10**-2.5, power.max() / 30)
+    return power >= np.clip(
+        4 * np.quantile(power, 0.05), power.max() * 10 ** (-within_db / 10), power.max() / 20
+    )
 
 
 def _faded(samples: Samples) -> Samples:
