@@ -39,6 +39,7 @@ from voicelight.conversation import Conversation
 from voicelight.playout import Chunk, Due, Finished, Heard, Output, Playout, Recall, Sent, Utterance
 
 UNCLOSED_S = 3.0  # Pipecat's own limit for speech that ends without a TTSStoppedFrame
+MOST_ANNOUNCED = 200  # sentences whose speech has not begun, as behind a gate or from a broken TTS
 
 _ENDS_SPEECH = LLMFullResponseEndFrame | LLMAssistantPushAggregationFrame | EndFrame | StopFrame
 
@@ -120,7 +121,7 @@ class PlayoutProcessor(FrameProcessor):
             if self._open and self._open.context_id == frame.context_id:
                 self._open.announce(frame)
             else:
-                self._announced.append(frame)
+                self._announced = [*self._announced[-MOST_ANNOUNCED:], frame]
         else:
             if isinstance(frame, _ENDS_SPEECH):
                 self._close()

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from pipecat.frames.frames import AggregatedTextFrame, Frame, TextType, TTSTextFrame
+from pipecat.frames.frames import AggregatedTextFrame, Frame, TTSTextFrame
 from pipecat.services.tts_service import TTSService
+from pipecat.utils.text.base_text_aggregator import TextType
 
 from voicelight.playout import Utterance, speakable
 

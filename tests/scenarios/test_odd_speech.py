@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 from pipecat.extensions.voicemail.voicemail_detector import TTSGate
 from pipecat.utils.sync.event_notifier import EventNotifier
+from pipecat.utils.text.base_text_aggregator import TextType
 
 from benchmarks.rig import LLM, TTS, Call, speech
 from benchmarks.rig.pipecat_agent import PipecatAgent
@@ -157,6 +158,15 @@ async def test_a_sentence_with_nothing_to_speak_is_stored_too(dial, word_times, 
     async with call:
         await call.until(call.agent.history)
     assert call.history == [("assistant", written)]
+
+
+@pipecat
+async def test_a_token_that_is_all_formatting_still_passes_through_the_tts(dial):
+    tts = dial().agent.tts
+    tokens = [
+        await clean(tts, token, TextType.TOKEN) for token in ("Dial", " **", "*", "67", "**", " -", "5")
+    ]
+    assert tokens == ["Dial", " ", "*", "67", " ", " -", "5"]
 
 
 @pytest.mark.parametrize("dial", ["livekit"], indirect=True)

@@ -19,6 +19,7 @@ from voicelight.playout.timing import Timing
 Cue = TypeVar("Cue")
 
 _UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")  # Chinese and Japanese
+_NEEDS_NO_SPACE = re.compile(r'\s|(?:\*{2,3}|[_)"”’]+)(?!\S)')  # the last sentence may have lost its end
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +77,7 @@ class Utterance(Generic[Cue]):
     def add_text(self, text: str) -> None:
         """Add whole written words, such as a sentence, that may have lost the space before them."""
         before = "".join(word.text[-1] for word in self._script.words[-1:])
-        self.write(text if text[:1].isspace() or _UNSPACED.match(before) else f" {text}")
+        self.write(text if _NEEDS_NO_SPACE.match(text) or _UNSPACED.match(before) else f" {text}")
 
     def say(self, spoken: str, start_s: float | None = None, end_s: float | None = None) -> None:
         """The TTS speaks this next: a character, a word or a sentence, in its own spelling."""

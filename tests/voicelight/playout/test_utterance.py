@@ -43,7 +43,7 @@ def heard(utterance, pieces):
         ("A well-known name.", "A|well|known|name", 2, "A"),
         ("A well-known name.", "A|well|known|name", 3, "A well-known"),
         ("Hi there", "H|i|t|h|e|r|e", 3, "Hi"),
-        ("Go (as we said in the letter) by train today.", "Go|by|train|today", 2, "Go (as we said in the letter) by"),
+        ("Go (as we said to you) by train today.", "Go|by|train|today", 2, "Go (as we said to you) by"),
         ('Wait <break time="1s"/> for me.', "Wait|for|me", 2, 'Wait <break time="1s"/> for'),
         ("Options:\n- one\n- two", "Options|one|two", 2, "Options:\n- one"),
         ("😀 Hello there", "Hello|there", 0, ""),
