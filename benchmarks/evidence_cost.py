@@ -32,7 +32,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recording", type=Path)
     frames = np.resize(read(parser.parse_args().recording), (SECONDS * 50, SAMPLE_RATE // 50))
-    judge.load()
+    judge.open_models()
     detector, stream, smart_turn = VoiceDetector(), adapter.Stream(), SmartTurn()
 
     def listen(source):

@@ -244,7 +244,7 @@ async def calls_through_a_crash(server: Server, count: int, turns: int) -> dict:
     async with AsyncExitStack() as stack:
         calls = [await stack.enter_async_context(Call(CoreAgent, setup)) for _ in range(count)]
         await asyncio.gather(crash(calls[0]), *(talk(call, n / count) for n, call in enumerate(calls)))
-        judges = [call.agent.conversation.listener.judge for call in calls]
+        judges = [call.agent.conversation._listener.judge for call in calls]
         links = [judge.acoustic[0].connection for judge in judges]
         served = sum(bool(link and link.usable) for link in links)
     return {

@@ -12,6 +12,7 @@ from pipecat.processors.aggregators.llm_response_universal import (
 )
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.transports.base_transport import BaseTransport
+from pipecat.utils.text.transforms.strip_markdown import strip_markdown
 from pipecat.workers.runner import WorkerRunner
 
 from pipecat_voicelight import VoiceLight
@@ -36,6 +37,7 @@ class Call:
 
         middle: list[FrameProcessor]
         if stock:
+            tts.add_text_transformer(strip_markdown)
             params = LLMUserAggregatorParams(vad_analyzer=SileroVADAnalyzer())
             user, assistant = LLMContextAggregatorPair(self.context, user_params=params)
             middle = [user, llm, tts]

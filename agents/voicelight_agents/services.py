@@ -29,7 +29,6 @@ from pipecat.services.settings import LLMSettings, STTSettings, TTSSettings
 from pipecat.services.stt_service import SegmentedSTTService
 from pipecat.services.tts_service import TTSService
 from pipecat.transcriptions.language import Language
-from pipecat.utils.text.transforms.strip_markdown import strip_markdown
 from pipecat.utils.time import time_now_iso8601
 
 from voicelight.audio import from_pcm, resample, to_pcm
@@ -103,7 +102,7 @@ class PiperService(TTSService):
             push_stop_frames=True,
             # On a busy CPU the next sentence can take longer than the default, which would end the reply.
             stop_frame_timeout_s=15,
-            text_transforms=[("*", _drop_lookahead), ("*", strip_markdown)],
+            text_transforms=[("*", _drop_lookahead)],
         )
         self._piper = piper
 

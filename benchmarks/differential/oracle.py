@@ -14,7 +14,8 @@ unanswered
     Turns after whose end the LLM's reply to them was not heard before the caller went on, which takes
     6.5 s of silence after the final was due and any tool has had its time. A turn cut by a hang-up is exempt.
 needless replies
-    Replies to a "hello" said over a notice that went on to ask a question.
+    Replies to a "hello" said over a notice that went on to ask a question, and replies that are said
+    again after being played whole, with no word from the caller since they first began.
 wrong tools
     Runs of a tool that the whole turn did not ask for (half of it did, or it was retracted, or a phantom),
     that began before the turn ended, or that repeat an earlier run.
@@ -23,7 +24,8 @@ stored wrongly
     left out, since Pipecat has no event for them; and one more if the assistant's words differ.
 unplayed
     Written words that were not played, of a notice, of a reply that began to play, or of the preamble of
-    a tool that ran. The rest of a reply is excused if it stopped during a turn, before that turn's final,
+    a tool that ran between turns.
+    The rest of a reply is excused if it stopped during a turn, before that turn's final,
     or at the hang-up; the rest of a notice only at the hang-up. Noise, echo and phantoms excuse nothing.
 stopped for nothing
     Replies that ended early at an acknowledgement. Their words do not count as unplayed.
@@ -36,7 +38,7 @@ crashed or hung
 """
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from benchmarks.differential.observation import Observation, Played, Said
@@ -152,6 +154,10 @@ def _turn_taking(script: Script, seen: Observation, replies: list[HeardReply]) -
         hello = said.aside and script.turns[said.turn].aside.kind == "hello"
         if hello and any(said.start < reply.start < turns[said.turn].start for reply in free):
             yield Fault("needless replies", f"before turn {said.turn}")
+    for first, second in pairwise(reply for reply in free if reply.written):
+        prompted = any(said.start < second.start and said.due > first.start for said in seen.said)
+        if first.words == words(second.written.text) and not prompted:
+            yield Fault("needless replies", f"{second.written.text!r} again")
 
 
 def _tools(script: Script, seen: Observation) -> Iterator[Fault]:
@@ -184,7 +190,8 @@ def _unplayed(seen: Observation, replies: list[HeardReply]) -> Iterator[Fault]:
     owed += [(w, [], w.t) for w in seen.written if w.protected and w.text not in begun]
     for t, name in seen.tools:
         preambles = [w for w in seen.written if w.tool == name and w.text not in begun]
-        owed += [(written, [], t + YIELDING_S) for written in preambles[-1:]]
+        if not any(said.start < t < said.due for said in _turns(seen).values()):
+            owed += [(written, [], t + YIELDING_S) for written in preambles[-1:]]
 
     def during(t: float, spans) -> bool:
         return any(said.start - SENTENCE_GAP_S < t < said.due + STOPPING_S for said in spans)

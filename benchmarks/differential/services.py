@@ -1,6 +1,8 @@
 """The STT and the LLM of a generated call."""
 
+import asyncio
 import random
+from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import accumulate, takewhile
 
@@ -25,6 +27,7 @@ class FlawedSTT(ScriptedSTT):
         self._flaw = script.flaw
         self._rng = random.Random(script.seed)
         self._last_t = 0.0
+        self._pending: deque[tuple[str, bool]] = deque()
 
     def hear(self, parts: Sequence[Part], mishaps: Sequence[Mishap]) -> list[float]:
         """Schedule the results for one turn. Returns when each part's final is due."""
@@ -65,8 +68,11 @@ class FlawedSTT(ScriptedSTT):
                 self._queue(" ".join(shown), at, final=False)
 
     def _queue(self, text: str, at: float, *, final: bool) -> float:
-        self._last_t = max(at, self._last_t + 1e-4)  # Timers that are due together fire in any order.
-        self.send(text, at=self._last_t, final=final)
+        # Timers that are due together fire in any order, so each delivers whichever result is next.
+        self._last_t = max(at, self._last_t)
+        self._pending.append((text, final))
+        delay_s = self._last_t - self._now()
+        asyncio.get_running_loop().call_later(delay_s, lambda: self._deliver(*self._pending.popleft()))
         return self._last_t
 
     def _take(self, samples: Samples | None) -> str:

@@ -10,10 +10,7 @@ from benchmarks.rig.voices import RATE
 from voicelight import Config
 from voicelight.audio import Samples, to_pcm
 from voicelight.control import commands as cmd
-from voicelight.control import events as ev
-from voicelight.conversation import Action, Conversation
-from voicelight.evidence.listener import load
-from voicelight.playout import Chunk, Finished, Heard, Output, Playout, speakable
+from voicelight.conversation import Chunk, Conversation, Due, Finished, Heard, Line, Output, load, speakable
 
 
 class _Reply:
@@ -43,21 +40,20 @@ class _Reply:
 class CoreAgent:
     def __init__(self, call: Call) -> None:
         self.call = call
-        self.conversation: Conversation[None] = Conversation(Config(**call.setup.config))
+        self.conversation: Conversation[asyncio.Event] = Conversation(Config(**call.setup.config))
         self.conversation.subscribe(call.record)
         self._messages: list[Message] = []
         self._heard = ""
         self._candidate: tuple[int, _Reply] | None = None
         self._speaking: list[asyncio.Task] = []
         self._tasks: list[asyncio.Task] = []
-        self._caller_speaking = self._caller_has_floor = self._result_waits = False
 
     async def start(self) -> None:
         config = self.conversation.config
         await load(config)
         prepares = "speech" if config.speculation == "always" else "nothing"
-        self.conversation.start(self, Playout(RATE), prepares=prepares)
-        self._tasks.append(asyncio.create_task(self._read_transcripts()))
+        self.conversation.start(self, Line(RATE), prepares=prepares)
+        self.conversation.supervise(self._read_transcripts)
 
     async def stop(self) -> None:
         self._withdraw()
@@ -77,7 +73,7 @@ class CoreAgent:
     async def add_instruction(self, text: str) -> None:
         self._messages.append(Message("system", text))
         if self._candidate:
-            self.conversation.tell(ev.CandidateLost(self.conversation.now, self._candidate[0]))
+            self.conversation.lose_candidate(self._candidate[0])
 
     def expect(self, expectation: str) -> None:
         self.conversation.expect(expectation)
@@ -88,29 +84,24 @@ class CoreAgent:
     async def fail(self, message: str) -> None:
         self.call.errors.append(message)
 
-    async def play(self, output: Output[None]) -> None:
+    async def play(self, output: Output[asyncio.Event]) -> None:
         match output:
             case Chunk(samples):
                 self.call.ear.play(samples)
             case Heard(text, remembered=True):
                 self._heard += text
+            case Due(spoken):
+                spoken.set()
             case Finished():
                 self._store_heard()
 
-    async def act(self, action: Action) -> None:
-        match action:
-            case ev.SpeechStarted():
-                self._caller_speaking = True
-            case ev.SoundStopped() if self._caller_speaking:
-                self._caller_speaking = False
-                if not self.call.setup.stt.streaming:
-                    self._tasks.append(asyncio.create_task(self._transcribe_segment()))
-            case cmd.StartTurn() | cmd.Abandon():
-                self._caller_has_floor = isinstance(action, cmd.StartTurn)
-                if not self._caller_has_floor and self._result_waits:
-                    self._answer()
+    async def act(self, command: cmd.Command) -> None:
+        match command:
+            case cmd.SpeechEdge(speaking=False) if not self.call.setup.stt.streaming:
+                self._tasks.append(asyncio.create_task(self._transcribe_segment()))
+            case cmd.Respond():
+                self._answer()
             case cmd.Commit(text=text, promotes=promotes):
-                self._caller_has_floor = False
                 self._messages.append(Message("user", text))
                 if self._candidate and self._candidate[0] == promotes:
                     (_, reply), self._candidate = self._candidate, None
@@ -122,9 +113,11 @@ class CoreAgent:
                     task.cancel()
                 self._speaking.clear()
                 self.call.tts.interrupted()
-                heard, _ = self.conversation.cut()
+                heard, cues = self.conversation.cut()
                 self._heard += "".join(word.text for word in heard if word.remembered)
                 self._store_heard()
+                for spoken in cues:
+                    spoken.set()
             case cmd.TakeBack():
                 self._messages.pop(max(i for i, m in enumerate(self._messages) if m.role == "user"))
             case cmd.Speculate(generation=generation, text=text):
@@ -133,6 +126,8 @@ class CoreAgent:
                 self._withdraw()
             case cmd.Bridge(text=text):
                 self._speak(_Reply(self.call, text), remembered=False)
+            case cmd.Apology(text=text):
+                self._speak(_Reply(self.call, text))
 
     def _withdraw(self) -> None:
         if self._candidate:
@@ -153,18 +148,14 @@ class CoreAgent:
         if text := await self.call.stt.segment():
             self.conversation.transcript(text, final=True)
 
-    async def _run_tool(self, tool: ToolCall) -> None:
-        conversation = self.conversation
-        self._messages.append(Message("tool", await self.call.llm.run_tool(tool.name)))
-        conversation.tell(ev.ToolFinished(conversation.now, tool.id))
-        conversation.playout.wrap_up()
-        self._result_waits = self._caller_has_floor
-        if not self._result_waits:
-            self._answer()
+    async def _run_tool(self, tool: ToolCall, spoken: asyncio.Event) -> None:
+        result = await self.call.llm.run_tool(tool.name)
+        await spoken.wait()  # history is in the order in which things were said
+        self._messages.append(Message("tool", result))
+        self.conversation.tool_finished(tool.id, wants_reply=True)
 
     def _answer(self, reply: _Reply | None = None) -> None:
-        self._result_waits = False
-        self.conversation.reply_started()
+        self.conversation.writing(True)
         self._speak(reply or _Reply(self.call, self.history()), generated=True)
 
     def _speak(self, reply: _Reply, *, generated: bool = False, **kind: bool) -> None:
@@ -172,15 +163,25 @@ class CoreAgent:
         (self._speaking if kind.get("interruptible", True) else self._tasks).extend(tasks)
 
     async def _release(self, reply: _Reply, generated: bool, kind: dict[str, bool]) -> None:
+        spoken = asyncio.Event()
+        try:
+            await self._fill(reply, spoken, kind)
+        finally:
+            self.conversation.add_cue(spoken)
+            self.conversation.speech_added()
+        if generated:
+            self.conversation.writing(False)
+
+    async def _fill(self, reply: _Reply, spoken: asyncio.Event, kind: dict[str, bool]) -> None:
         conversation, utterance = self.conversation, None
         while (item := await reply.items.get()) is not None:
             if isinstance(item, ToolCall):
                 if not await conversation.may_run_tools():
                     return
-                conversation.tell(ev.ToolStarted(conversation.now, item.id, item.name))
-                self._tasks.append(asyncio.create_task(self._run_tool(item)))
+                conversation.tool_started(item.id, item.name)
+                self._tasks.append(asyncio.create_task(self._run_tool(item, spoken)))
                 continue
-            utterance = utterance or conversation.playout.add_utterance(**kind)
+            utterance = utterance or conversation.add_utterance(**kind)
             if isinstance(item, str):
                 began_s = utterance.length / RATE
                 utterance.add_text(item)
@@ -194,6 +195,3 @@ class CoreAgent:
             conversation.speech_added()
         if utterance:
             utterance.close()
-        conversation.speech_added()
-        if generated:
-            conversation.reply_generated()

@@ -18,6 +18,8 @@ FRAME = SAMPLE_RATE // 50
 RUN_OUT_S = 10.0  # silence after the recording, at most, for the last turn to end in
 UNTRANSCRIBED = "(speech)"
 
+_FOR_HOSTS = cmd.Speculate | cmd.Withdraw | cmd.SpeechEdge | cmd.Confirm
+
 Recogniser = Callable[[Samples], str]
 
 
@@ -38,8 +40,8 @@ def run(
     pending = deque(sorted(transcripts or (), key=lambda transcript: transcript.t))
 
     def tell(event: ev.Event) -> Iterator[ev.Event | cmd.Command]:
-        commands = [c for c in controller.handle(event) if not isinstance(c, cmd.Speculate | cmd.Withdraw)]
-        if not isinstance(event, ev.Tick | ev.ReplyEnded):
+        commands = [c for c in controller.handle(event) if not isinstance(c, _FOR_HOSTS)]
+        if not isinstance(event, ev.Tick | ev.ReplyEnded | ev.Murmur):
             yield event
         yield from commands
         for command in commands:

@@ -7,8 +7,8 @@ from livekit import rtc
 from livekit.agents import DEFAULT_API_CONNECT_OPTIONS, APIConnectOptions, LanguageCode
 from livekit.agents.voice.turn import TurnDetectionEvent
 
-from voicelight.control.config import Config
-from voicelight.evidence.ending.endpointer import Endpointer
+from voicelight import Config
+from voicelight.conversation import Endpointer
 
 ASKED_AFTER_S = 0.2  # of silence, by LiveKit's VAD
 

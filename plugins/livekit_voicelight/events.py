@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, SerializeAsAny
 
-from voicelight.observe.eventlog import Record
+from voicelight.conversation import Record
 
 
 class VoiceLightEvent(BaseModel):

@@ -12,7 +12,7 @@ from livekit.agents import AgentSession, LanguageCode, ModelSettings, UserInputT
 from livekit.agents.utils import aio, is_given
 from livekit.agents.voice.io import STTNode
 
-from livekit_voicelight.hooks import overrides
+from livekit_voicelight.patches import overrides
 from voicelight.conversation import Conversation
 
 Kind = stt.SpeechEventType
@@ -100,7 +100,7 @@ class Hearing:
             stack.callback(setattr, self, "_flush", None)
             self._flush = stream.flush if service.capabilities.manual_flush else None
             if source := getattr(stream, "acoustic_source", None):
-                self._conversation.listener.judge.use(source)
+                self._conversation.use(source)
             async for event in stream:
                 self._see(event)
 

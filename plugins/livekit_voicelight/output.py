@@ -13,12 +13,19 @@ from livekit.agents.voice import SpeechHandle, io
 
 from livekit_voicelight.speaker import Captions, Speaker, attach, chain, synchronizer
 from voicelight import audio
-from voicelight.control import events as ev
-from voicelight.conversation import Conversation
-from voicelight.playout import Chunk, Finished, Heard, Output, Playout, Recall, Sent, Utterance
+from voicelight.conversation import (
+    Chunk,
+    Conversation,
+    Finished,
+    Heard,
+    Line,
+    Output,
+    Recall,
+    Sent,
+    Utterance,
+)
 
 LEAD_S = 0.04  # a room's output collects what it is given until 20 ms before it would run dry
-DEPTH_S = 0.21  # about all that a room's native queue takes without blocking
 
 
 @dataclass(slots=True)
@@ -44,19 +51,20 @@ class Stage(io.AudioOutput):
     def __init__(self, session: AgentSession[Any], conversation: Conversation[None]) -> None:
         super().__init__(label="VoiceLight", capabilities=io.AudioOutputCapabilities(pause=False))
         self.captions = Captions()
+        self.bridge: SpeechHandle | None = None
         self._session, self._conversation = session, conversation
         self._text = _Text(self)
         self._speaker: Speaker | None = None
         self._segment: Segment | None = None
         self._paced = False  # whether captions follow the voice
         self._started = False
-        self._position = self._finished = 0
+        self._played_s, self._finished = 0.0, 0
 
-    def sized_playout(self) -> Playout[None]:
+    def line(self) -> Line:
         sink, tts = self._session.output.audio, self._session.tts
         rate = (sink and sink.sample_rate) or (tts and tts.sample_rate) or 24_000
         # An output that cannot pause, such as an avatar's, is too far away to hand audio back.
-        return Playout(rate, lead_s=LEAD_S, depth_s=DEPTH_S if sink and sink.can_pause else 0.0)
+        return Line(rate, lead_s=LEAD_S, recalls=bool(sink and sink.can_pause))
 
     def install(self) -> None:
         """Stand in front of the session's outputs, unless already there."""
@@ -64,7 +72,7 @@ class Stage(io.AudioOutput):
         if output.audio is None:
             return
         if self not in chain(output.audio):
-            self._speaker = Speaker(output.audio, self._conversation.playout.position.delay)
+            self._speaker = Speaker(output.audio, self._conversation.delay)
             output.audio = self
         if self._text not in chain(output.transcription):
             self.captions.sink = output.transcription
@@ -98,7 +106,7 @@ class Stage(io.AudioOutput):
     async def capture_frame(self, frame: rtc.AudioFrame) -> None:
         segment = await self._opened("audio")
         await super().capture_frame(frame)
-        if self._is_live(segment):
+        if not segment.utterance.over:
             segment.add_frame(frame)
             self._conversation.speech_added()
 
@@ -108,7 +116,7 @@ class Stage(io.AudioOutput):
 
     def clear_buffer(self) -> None:
         if segment := self._segment:
-            if self._is_live(segment):
+            if not segment.utterance.over:
                 segment.utterance.interruptible = True  # it was forced
                 self.cut()
             self._finish(segment, interrupted=True)
@@ -133,9 +141,10 @@ class Stage(io.AudioOutput):
         if (segment := self._segment) is None:
             handle = self._session.current_speech
             interruptible = handle is None or handle.allow_interruptions
-            utterance = self._conversation.playout.add_utterance(interruptible=interruptible)
+            remembered = handle is None or handle is not self.bridge
+            utterance = self._conversation.add_utterance(interruptible=interruptible, remembered=remembered)
             segment = self._segment = Segment(utterance, handle, self._session.output.transcription_enabled)
-            self._started, self._position = False, 0
+            self._started, self._played_s = False, 0.0
             segment.open = {"audio", part}
             self._conversation.speech_added()
             await asyncio.sleep(0)  # the other part begins in the same pass of the loop
@@ -150,67 +159,47 @@ class Stage(io.AudioOutput):
                 segment.utterance.close()
                 self._conversation.speech_added()
 
-    def _is_live(self, segment: Segment) -> bool:
-        return segment.utterance in self._conversation.playout.utterances
-
     # From the conversation
 
     def cut(self) -> None:
         """Drop the speech, and keep what was heard of it until LiveKit asks."""
-        segment, conversation = self._segment, self._conversation
-        if segment and self._is_live(segment):
-            self._position = conversation.playout.position.heard(conversation.now)
-        opening = conversation.playout.opener in conversation.playout.utterances
+        conversation = self._conversation
+        was_playing, played_s = conversation.playing, conversation.played_s
         heard, _ = conversation.cut()
-        if opening and self._speaker:
-            self._position = 0
-            self._speaker.clear()
-        if segment and not self._is_live(segment):
+        if was_playing and not conversation.playing and self._speaker:
+            self._played_s = played_s if self._started else 0.0  # it may have been an opener
             for word in heard:
                 self._caption(word.text)
-            if self._speaker:
-                self._speaker.clear()
+            self._speaker.clear()
 
     async def play(self, output: Output[None]) -> None:
-        segment, speaker, conversation = self._segment, self._speaker, self._conversation
-        playout = conversation.playout
+        segment, speaker = self._segment, self._speaker
         if speaker is None:
             return
         match output:
-            case Chunk(samples, utterance=playout.opener):
-                await speaker.write(samples, playout.rate)
-            case Finished(playout.opener):
-                pass
+            case Chunk(samples, utterance=utterance):
+                if segment and segment.utterance is utterance:
+                    self._follow(segment)
+                await speaker.write(samples, utterance.rate)
             case Recall():
-                playout.rewind(await speaker.recall(), conversation.now)
+                self._conversation.rewind(await speaker.recall())
             case Sent():
                 speaker.flush()
-            case _ if segment:
-                await self._play(output, segment, speaker)
-
-    async def _play(self, output: Output[None], segment: Segment, speaker: Speaker) -> None:
-        match output:
-            case Chunk(samples):
-                self._follow(segment)
-                await speaker.write(samples, segment.utterance.rate)
             case Heard(text):
                 self._caption(text)
-            case Finished(utterance):
-                self._position = utterance.end
+            case Finished(utterance) if segment and segment.utterance is utterance:
+                self._played_s = utterance.end / utterance.rate
                 await speaker.sink.wait_for_playout()
                 if self._started and utterance.end == utterance.length and utterance.unheard:
                     self._caption(f" {utterance.unheard}")  # recorded audio need not say its text
                 self._finish(segment, interrupted=False)
 
     def _follow(self, segment: Segment) -> None:
-        conversation, utterance = self._conversation, segment.utterance
         if not self._started:
             self._started = True
             self.on_playback_started(created_at=time.time())
-        elif segment.handle and segment.handle.allow_interruptions != utterance.interruptible:
-            # A tool may protect the speech that announced it.
-            utterance.interruptible = segment.handle.allow_interruptions
-            conversation.tell(ev.PlaybackStarted(conversation.now, utterance.interruptible))
+        if segment.handle:  # a tool may protect the speech that announced it
+            segment.utterance.interruptible = segment.handle.allow_interruptions
 
     def _caption(self, text: str) -> None:
         if self._paced and self._segment and self._segment.has_text:
@@ -225,7 +214,7 @@ class Stage(io.AudioOutput):
         if self.captured_playout_segments > self._finished:
             self._finished += 1
             self.on_playback_finished(
-                playback_position=self._position / segment.utterance.rate,
+                playback_position=self._played_s,
                 interrupted=interrupted,
                 synchronized_transcript=segment.utterance.heard,
             )

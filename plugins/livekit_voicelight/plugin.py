@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from livekit.agents import JobProcess, Plugin
 
-from voicelight.evidence.ending import judge, smart_turn
+from voicelight.conversation import download_models, open_models
 
 
 class VoiceLightPlugin(Plugin):
@@ -13,11 +13,7 @@ class VoiceLightPlugin(Plugin):
         super().__init__("voicelight", version("voicelight"), "livekit_voicelight")
 
     def download_files(self) -> None:
-        """Every other model is in the package."""
-        from huggingface_hub import hf_hub_download
-
-        if not smart_turn.locate():
-            hf_hub_download(smart_turn.REPOSITORY, smart_turn.FILE)
+        download_models()
 
 
 def register() -> None:
@@ -28,4 +24,4 @@ def register() -> None:
 
 def prewarm(process: JobProcess) -> None:
     """For `AgentServer(setup_fnc=...)`: opens the models after the fork, and before the call."""
-    judge.load()
+    open_models()

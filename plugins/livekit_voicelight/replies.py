@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from livekit.agents.voice import SpeechHandle
 from livekit.agents.voice.events import ToolCallEnded, ToolCallStarted, ToolCallUpdated
 from livekit.agents.voice.io import LLMNode
 
-from voicelight.control import events as ev
+from livekit_voicelight import patches
 from voicelight.conversation import Conversation
 
 STORE_PATIENCE_S = 2.0
@@ -22,20 +23,18 @@ CANCELLED = "The tool was cancelled at its limit. It may or may not have had its
 class _Call:
     name: str
     handle: SpeechHandle | None  # the speech that waits for it; none once it runs in the background
-    tasks: list[asyncio.Task[Any]]
     cancelled: bool = False
+    handed_off: bool = False  # it waits for another agent, perhaps for minutes
 
 
 class Replies:
     def __init__(
         self, session: AgentSession[Any], conversation: Conversation[None], changed: Callable[[], None]
     ) -> None:
-        self.unanswered = False
-        """Tool results came while the caller had the floor, and have had no reply."""
         self._session, self._conversation, self._changed = session, conversation, changed
+        self._continuing = False  # LiveKit is already doing what the next `Respond` says
         self._handles: list[SpeechHandle] = []
         self._calls: dict[str, _Call] = {}
-        self._handed_off: set[str] = set()  # calls that wait for another agent, perhaps for minutes
 
     def add(self, handle: SpeechHandle) -> None:
         self._handles.append(handle)
@@ -59,7 +58,7 @@ class Replies:
     @property
     def protected(self) -> bool:
         current = self._session.current_speech
-        return any(not h.allow_interruptions for h in [*self._active, *filter(None, [current])])
+        return any(not (h.allow_interruptions or h.done()) for h in [*self._active, *filter(None, [current])])
 
     def interrupt(self) -> list[SpeechHandle]:
         """A speech that only waits for its tools is left alone, so that their results and handoffs count."""
@@ -68,14 +67,11 @@ class Replies:
 
     async def stored(self, handles: list[SpeechHandle]) -> None:
         """Wait until what was heard of interrupted speeches is in history."""
-        limit_t = self._conversation.now + STORE_PATIENCE_S
-        while self._conversation.now < limit_t and self._unstored(handles):  # noqa: ASYNC110
-            await asyncio.sleep(0.001)
-
-    def _unstored(self, handles: list[SpeechHandle]) -> bool:
-        # One with a running tool is not done before it, but gives up its place once it is stored.
+        # One with a running tool is not done before it, but is stored once its generation is.
         waiting = [call.handle for call in self._calls.values()]
-        return any(h is self._session.current_speech if h in waiting else not h.done() for h in handles)
+        ends = [patches.generation(h) if h in waiting else h.wait_for_playout() for h in handles]
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*ends), STORE_PATIENCE_S)
 
     # Tools
 
@@ -93,62 +89,61 @@ class Replies:
             async for chunk in output:
                 if isinstance(chunk, llm.ChatChunk) and chunk.delta and chunk.delta.tool_calls:
                     yield FlushSentinel()  # so that a preamble is spoken meanwhile
-                    # A reply that is dropped is cancelled here; a protected one waits on.
-                    while not await self._conversation.may_run_tools():
-                        pass
+                    if not await self._conversation.may_run_tools():
+                        return
                 yield chunk
         finally:
             if inspect.isasyncgen(output):
                 await output.aclose()
 
     def see(self, update: object) -> None:
-        conversation = self._conversation
         match update:
             case ToolCallStarted(function_call=call):
                 owner = next((h for h in self._handles if any(i.id == call.id for i in h.chat_items)), None)
-                tasks = [task for task in asyncio.all_tasks() if task.get_name() == f"tool_exec_{call.name}"]
-                known = [task for other in self._calls.values() for task in other.tasks]
-                self._calls[call.call_id] = _Call(call.name, owner, [t for t in tasks if t not in known])
-                conversation.tell(ev.ToolStarted(conversation.now, call.call_id, call.name))
-            case ToolCallUpdated(call_id=call_id) if (
-                known_call := self._calls.get(call_id)
-            ) and known_call.handle:
-                known_call.handle = None
-                conversation.tell(ev.ToolStarted(conversation.now, call_id, known_call.name, background=True))
+                self._calls[call.call_id] = _Call(call.name, owner)
+                self._conversation.tool_started(call.call_id, call.name)
+            case ToolCallUpdated(call_id=call_id) if (known := self._calls.get(call_id)) and known.handle:
+                known.handle = None
+                self._conversation.tool_started(call_id, known.name, background=True)
             case ToolCallEnded(call_id=call_id) if call_id in self._calls and not self._calls[call_id].handle:
                 self._finish([call_id])
-        self._changed()
 
-    def executed(self, event: FunctionToolsExecutedEvent, *, caller_has_floor: bool) -> None:
+    def executed(self, event: FunctionToolsExecutedEvent) -> None:
         """A round of tools is over. LiveKit stores it, and starts the reply, as soon as this returns."""
-        finished = []
+        conversation, at_once, wanted = self._conversation, False, False
         for output in event.function_call_outputs:
             if (call := self._calls.get(output.call_id)) and call.handle:
-                finished.append(output.call_id)
+                del self._calls[output.call_id]
                 if call.cancelled:
                     output.output, output.is_error = CANCELLED, True
-        if caller_has_floor and event.has_tool_reply:
+                if call.handed_off:
+                    conversation.tool_started(output.call_id, call.name)
+                wanted = event.has_tool_reply and not (call.handle.interrupted or call.cancelled)
+                at_once |= conversation.tool_finished(output.call_id, wants_reply=wanted)
+        self._continuing |= at_once and wanted
+        if wanted and not at_once:
             event.cancel_tool_reply()
-            self.unanswered = True
-        elif event.has_tool_reply:
-            self._conversation.playout.wrap_up()
-        asyncio.get_running_loop().call_soon(self._finish, finished)
+
+    def respond(self) -> None:
+        if not self._continuing:
+            with suppress(RuntimeError):  # LiveKit takes no speech while it hands off or closes
+                self._session.generate_reply()
+        self._continuing = False
 
     def cancel_tools(self) -> None:
         for call_id, call in self._calls.items():
-            if call.handle and call_id not in self._handed_off:
-                call.cancelled = any([task.cancel() for task in call.tasks])  # noqa: C419
+            if call.handle and not call.handed_off:
+                call.cancelled = patches.cancel_tool(self._session, call_id)
 
     def hand_off(self) -> None:
         """A tool that is still running when another agent takes over is waiting for that agent."""
         for call_id, call in self._calls.items():
-            if call.handle and call_id not in self._handed_off:
-                self._handed_off.add(call_id)
-                self._conversation.tell(ev.ToolFinished(self._conversation.now, call_id))
+            if call.handle and not call.handed_off:
+                call.handed_off = True
+                self._conversation.tool_finished(call_id)
 
     def _finish(self, call_ids: list[str]) -> None:
         for call_id in call_ids:
-            self._handed_off.discard(call_id)
-            if self._calls.pop(call_id, None):
-                self._conversation.tell(ev.ToolFinished(self._conversation.now, call_id))
+            del self._calls[call_id]
+            self._conversation.tool_finished(call_id)
         self._changed()

@@ -20,16 +20,15 @@ from livekit.agents import (
 from livekit.agents.utils import is_given
 from livekit.agents.voice.events import EventTypes
 
+from livekit_voicelight import patches
 from livekit_voicelight.decisions import DecisionEvent
 from livekit_voicelight.edges import SpeechEdges
 from livekit_voicelight.host import LiveKitHost, check_agent
-from voicelight.control.config import Config
+from voicelight import Config
 from voicelight.control.events import Expectation, Preset
-from voicelight.conversation import Conversation
+from voicelight.conversation import Conversation, Record, load, speakable_stream
 from voicelight.decide import Decider, Question
 from voicelight.decide.live import Decision, LiveDecider
-from voicelight.evidence.listener import load
-from voicelight.observe.eventlog import Record
 
 Userdata = TypeVar("Userdata")
 
@@ -91,6 +90,7 @@ class VoiceLightSession(AgentSession[Userdata]):
         # LiveKit allows one round more than this, and then asks for an answer without tools.
         defaults = {
             "aec_warmup_duration": None,
+            "tts_text_transforms": [speakable_stream],  # LiveKit's own drop symbols that carry meaning
             "max_tool_steps": self._conversation.config.max_tool_rounds - 1,
         }
         options = {**defaults, **options, "vad": edges, "turn_handling": turn_handling}
@@ -113,6 +113,7 @@ class VoiceLightSession(AgentSession[Userdata]):
     async def start(self, agent: Agent, **options: Any) -> Any:
         if self._ended:
             raise RuntimeError("a VoiceLightSession serves one call; make a new one")
+        patches.check()
         check_agent(self, agent)
         await load(self._conversation.config)
         if room := options.get("room"):
@@ -148,8 +149,8 @@ class VoiceLightSession(AgentSession[Userdata]):
     def emit(self, event: EventTypes, arg: Any) -> None:
         if isinstance(arg, UserInputTranscribedEvent):
             return  # LiveKit is repeating what it was told; the STT's own results have been announced
-        self._host.see(arg)
-        super().emit(event, arg)
+        if self._host.see(arg):
+            super().emit(event, arg)
         self._host.seen(arg)
         if isinstance(arg, CloseEvent):
             self._ended = asyncio.create_task(self._host.aclose())

@@ -5,9 +5,8 @@ from typing import Any
 from livekit.agents import Agent, AgentSession, llm
 from livekit.agents.utils import is_given
 
-from livekit_voicelight.hooks import overrides
-from voicelight.control.candidates import Prepared
-from voicelight.control.config import Speculation
+from livekit_voicelight.patches import overrides
+from voicelight.control.events import Prepared
 
 # One request, one response, and nothing kept in between. By name, since each is a package of its own.
 _STATELESS_LLMS = {
@@ -19,13 +18,13 @@ _STATELESS_LLMS = {
 }
 
 
-def prepares(mode: Speculation, session: AgentSession[Any], agent: Agent) -> Prepared:
+def prepares(mode: str, session: AgentSession[Any], agent: Agent) -> Prepared:
     if not allows_llm(mode, session, agent):
         return "nothing"
     return "speech" if allows_tts(mode, agent) else "text"
 
 
-def allows_llm(mode: Speculation, session: AgentSession[Any], agent: Agent) -> bool:
+def allows_llm(mode: str, session: AgentSession[Any], agent: Agent) -> bool:
     if mode != "auto":
         return mode == "always"
     service = agent.llm if is_given(agent.llm) else session.llm
@@ -36,6 +35,6 @@ def allows_llm(mode: Speculation, session: AgentSession[Any], agent: Agent) -> b
     return not (hooked or llm.ToolContext([*session.tools, *agent.tools]).provider_tools)
 
 
-def allows_tts(mode: Speculation, agent: Agent) -> bool:
+def allows_tts(mode: str, agent: Agent) -> bool:
     """LiveKit gives each reply a TTS stream of its own, so only the agent's own node could tell."""
     return mode != "auto" or not overrides(agent, "tts_node")

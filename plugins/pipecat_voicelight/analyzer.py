@@ -6,8 +6,8 @@ from pipecat.audio.turn.base_turn_analyzer import BaseTurnAnalyzer, BaseTurnPara
 from pipecat.audio.vad.vad_analyzer import VAD_STOP_SECS
 from pipecat.metrics.metrics import MetricsData, TurnMetricsData
 
-from voicelight.control.config import Config
-from voicelight.evidence.ending.endpointer import Endpointer, Verdict
+from voicelight import Config
+from voicelight.conversation import Endpointer, Verdict
 
 
 class TurnAnalyzer(BaseTurnAnalyzer):

@@ -1,5 +1,7 @@
 """Translates between Pipecat's frames and the `Conversation`. No policy lives here."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from pipecat.audio.vad.vad_analyzer import VADParams
@@ -15,18 +17,19 @@ from pipecat.utils.time import time_now_iso8601
 from pipecat_voicelight import layout, twilio
 from pipecat_voicelight.frames import ACK_MESSAGE, PlaybackAckFrame, PlaybackMarkFrame
 from pipecat_voicelight.history import History
+from pipecat_voicelight.patches import Patches
 from pipecat_voicelight.playout import ClockMarkFrame, PlayoutProcessor
-from pipecat_voicelight.relay import Relay
+from pipecat_voicelight.relay import Relay, Send
 from pipecat_voicelight.speculation import Speculator
+from pipecat_voicelight.speech import clean
 from pipecat_voicelight.tools import ToolFrame, Tools
 from pipecat_voicelight.turns import VoiceLightTurnStart, VoiceLightTurnStop
 from voicelight.control import commands as cmd
-from voicelight.control import events as ev
-from voicelight.conversation import Action, Conversation
-from voicelight.evidence.listener import load
+from voicelight.conversation import Conversation, Output, Record, load
 from voicelight.latency import Latency
-from voicelight.observe.eventlog import Record
-from voicelight.playout import Output, speakable
+
+SPEAKING_EVERY_S = 0.2  # as often as Pipecat's own VAD says so
+_TYPED = "voicelight_typed"
 
 
 class PipecatHost:
@@ -37,8 +40,10 @@ class PipecatHost:
         self.stop_strategy = VoiceLightTurnStop()
         self._conversation = conversation
         self._llm, self._tts = llm, tts
+        self._patches = Patches()
         self._speaking = self._llm_idle = False
         self._activity_t = 0.0
+        self._cancelled = {False: -1, True: -1}  # the frame that last cancelled a reply, and a candidate
         self._heard = f.TranscriptionFrame("", "", "")  # the STT's latest final, for its metadata
         self._committing: f.TranscriptionFrame | None = None
         self._committed: object = None  # the last commit's message
@@ -47,30 +52,51 @@ class PipecatHost:
         self._user, self._history = user, history
         self._tools = Tools(self._conversation, history)
         self._speculator = Speculator(self._conversation, user, self.stop_strategy)
-        self.playout = PlayoutProcessor(self._conversation, history, self._tools)
+        self.playout = PlayoutProcessor(self._conversation, history, self._tools, self._patches)
         user.add_event_handler("on_before_process_frame", self._on_user_frame)
         history.assistant.add_event_handler("on_after_process_frame", self._on_assistant_frame)
 
     async def _start(self) -> None:
-        user = self._user
+        user, conversation, patches = self._user, self._conversation, self._patches
         found = layout.inspect(user.pipeline_worker.pipeline, user, self.playout, self._history.assistant)
-        await load(self._conversation.config)
-        self._layout = found
-        Relay(user, batch_audio=found.plain)
+        await load(conversation.config)
+        self._layout, self._relay = found, Relay(user, patches, batch_audio=found.plain)
         for tts in found.ttss:
-            tts.add_text_transformer(_clean)
+            patches.transform_text(tts, partial(clean, tts))
         for service in found.llms:
-            self._tools.guard(service, lambda: self._speculator.is_open)
+            patches.wrap(service, "run_function_calls", self._run_tools)
+            patches.wrap(service, "process_frame", self._run_llm)
+        # A transcript was not spoken if it is there before the STT, or is made by a keypad's aggregator.
+        for stt in found.stts[:1]:
+            patches.listen(stt, "on_before_process_frame", _mark_typed)
+        for keypad in found.keypads:
+            patches.listen(keypad, "on_before_process_frame", _mark_spoken)
+            patches.listen(keypad, "on_before_push_frame", _mark_typed)
         self._tts = self._tts or (found.ttss[0] if len(found.ttss) == 1 else None)
         llm = self._llm or (found.llms[0] if len(found.llms) == 1 else None)
-        prepares = self._speculator.attach(llm, self._tts)
-        self._conversation.start(self, self.playout.sized_for(found), prepares=prepares)
-        await twilio.attach(found.output, self._conversation.playout.position)
+        prepares = self._speculator.attach(llm, self._tts, patches)
+        conversation.start(self, self.playout.line(found), prepares=prepares)
+        if await twilio.attach(found.output, patches):
+            conversation.acknowledge(0)
         if len(found.stts) == 1 and (source := getattr(found.stts[0], "acoustic_source", None)):
-            self._conversation.listener.judge.use(source)
+            conversation.use(source)
         self.playout.active = True
         if user.metrics_enabled:
-            self._conversation.subscribe(self._report_latency)
+            conversation.subscribe(self._report_latency)
+
+    async def _run_tools(self, run: Send, function_calls: Sequence[f.FunctionCallFromLLM]) -> None:
+        # The LLM itself answers a candidate's tool call by giving the candidate up.
+        if not function_calls or self._speculator.is_open or await self._conversation.may_run_tools():
+            await run(function_calls)
+
+    async def _run_llm(self, process: Send, frame: f.Frame, direction: FrameDirection) -> None:
+        """A cancellation overtakes a context that is still queued, which Pipecat would then answer."""
+        if isinstance(frame, f.InterruptionFrame | f.UserTurnResponseCancelFrame):
+            self._cancelled[True] = frame.id
+            self._cancelled[isinstance(frame, f.UserTurnResponseCancelFrame)] = frame.id
+        is_context = isinstance(frame, f.LLMContextFrame) and frame.interruptible
+        if not (is_context and frame.id < self._cancelled[getattr(frame, "speculation", False)]):
+            await process(frame, direction)
 
     # Frames to the conversation
 
@@ -89,16 +115,14 @@ class PipecatHost:
             return
         elif isinstance(frame, f.EndFrame | f.StopFrame | f.CancelFrame):
             await self._conversation.stop_listening()
-            if not isinstance(frame, f.CancelFrame):  # the input has closed, so no more acks can come
-                self._conversation.playout.position.acknowledged = False
         elif isinstance(frame, ToolFrame):
             self._llm_idle |= isinstance(frame, f.FunctionCallsStartedFrame)
             await self._tools.see(frame)
         elif isinstance(frame, PlaybackAckFrame):
-            self._conversation.playout.position.acknowledge(frame.mark)
+            self._conversation.acknowledge(frame.mark)
         elif isinstance(frame, RTVIClientMessageFrame) and frame.type == ACK_MESSAGE:
             if isinstance(frame.data, dict) and type(mark := frame.data.get("mark")) is int:
-                self._conversation.playout.position.acknowledge(mark)
+                self._conversation.acknowledge(mark)
         else:
             await self._speculator.see(frame)
 
@@ -108,23 +132,26 @@ class PipecatHost:
             return
         if isinstance(frame, f.InputAudioRawFrame):
             conversation.hear(frame.audio, frame.sample_rate, frame.num_channels)
-            if self._speaking and conversation.now > self._activity_t + 0.2:
+            if self._speaking and conversation.now > self._activity_t + SPEAKING_EVERY_S:
                 self._activity_t = conversation.now
                 await self._user.broadcast_frame(f.UserSpeakingFrame)
         elif isinstance(frame, f.TranscriptionFrame):
             self._heard = frame
             await self.start_strategy.trigger_reset_aggregation()  # the controller holds the words
-            conversation.transcript(frame.text, final=True, language=frame.language)
+            if frame.metadata.get(_TYPED):
+                conversation.typed(frame.text)
+            else:
+                conversation.transcript(frame.text, final=True, language=frame.language)
         elif isinstance(frame, f.InterimTranscriptionFrame | f.EagerTranscriptionFrame):
             conversation.transcript(frame.text, final=False, language=frame.language)
         elif isinstance(frame, f.ProposedUserStoppedSpeakingFrame):
-            conversation.listener.stt_ended_turn()
+            conversation.stt_ended_turn()
         elif isinstance(frame, f.StartFrame):
             await self._user.broadcast_frame(f.SpeechControlParamsFrame, vad_params=VADParams())
 
     async def _on_assistant_frame(self, _: FrameProcessor, frame: f.Frame) -> None:
         if isinstance(frame, ClockMarkFrame | PlaybackMarkFrame):
-            self._conversation.playout.position.written(frame.mark, self._conversation.now)
+            self._conversation.written(frame.mark)
 
     # The conversation to frames
 
@@ -140,27 +167,31 @@ class PipecatHost:
     async def fail(self, message: str) -> None:
         await self._user.push_error(f"VoiceLight: {message}")
 
-    async def act(self, action: Action) -> None:
+    async def act(self, action: cmd.Command) -> None:
         user = self._user
         match action:
-            case ev.SpeechStarted():
+            case cmd.SpeechEdge(speaking=True):
                 self._speaking = True
                 await user.broadcast_frame(f.VADUserStartedSpeakingFrame, start_secs=action.ago_s)
-            case ev.SoundStopped() if self._speaking:
+            case cmd.SpeechEdge():
                 self._speaking = False
                 await user.broadcast_frame(f.VADUserStoppedSpeakingFrame, stop_secs=action.ago_s)
             case cmd.StartTurn():
-                self._tools.caller_has_floor = True
                 await self.start_strategy.report_user_turn_started()
             case cmd.Commit():
                 await self._commit(action)
+            case cmd.Confirm():
+                await self._relay.release_turn(stands=True)
+            case cmd.TakeBack():
+                await self._relay.release_turn(stands=False)
+                user.set_messages([m for m in user.context.messages if m is not self._committed])
             case cmd.Abandon():
-                self._tools.caller_has_floor = False
                 await self.stop_strategy.report_user_turn_stopped()
             case cmd.Interrupt():
                 await self._interrupt(action)
-            case cmd.TakeBack():
-                user.set_messages([m for m in user.context.messages if m is not self._committed])
+            case cmd.Respond():
+                await self._before_llm()
+                await self._history.assistant.push_context_frame(FrameDirection.UPSTREAM)
             case cmd.Backchannel():
                 await user.queue_frame(
                     f.UserBackchannelFrame(action.text, self._heard.user_id, time_now_iso8601())
@@ -169,14 +200,20 @@ class PipecatHost:
                 await self._speculator.open(action)
             case cmd.Withdraw():
                 await self._speculator.withdraw()
-            case cmd.Bridge():
-                await user.push_frame(f.TTSSpeakFrame(action.text, append_to_context=False))
+            case cmd.Bridge() | cmd.Apology():
+                stored = isinstance(action, cmd.Apology)
+                await user.push_frame(f.TTSSpeakFrame(action.text, append_to_context=stored))
+
+    async def _before_llm(self) -> None:
+        self._llm_idle = False
+        if self._history.behind:
+            await self._history.drain(self.playout)
 
     async def _commit(self, commit: cmd.Commit) -> None:
         user, heard = self._user, self._heard
-        self._tools.caller_has_floor = self._llm_idle = False
-        if commit.reason != "call_ended" and self._history.behind:
-            await self._history.drain(self.playout)
+        if commit.reason != "call_ended":
+            await self._before_llm()
+            self._relay.hold_turn()
         promoted = await self._speculator.promote(commit.promotes)
         self._committing = f.TranscriptionFrame(
             commit.text, heard.user_id, time_now_iso8601(), heard.language, perception=heard.perception
@@ -216,5 +253,11 @@ class PipecatHost:
         await self._history.stored_after(send)
 
 
-async def _clean(text: str, _: object) -> str:
-    return speakable(text)
+async def _mark_typed(_: FrameProcessor, frame: f.Frame) -> None:
+    if isinstance(frame, f.TranscriptionFrame):
+        frame.metadata.setdefault(_TYPED, True)
+
+
+async def _mark_spoken(_: FrameProcessor, frame: f.Frame) -> None:
+    if isinstance(frame, f.TranscriptionFrame):
+        frame.metadata.setdefault(_TYPED, False)

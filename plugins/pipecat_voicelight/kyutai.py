@@ -36,6 +36,8 @@ class KyutaiTTSService(TTSService):
         **kwargs: As for `TTSService`.
     """
 
+    streams_audio = True  # apart from the request, as a WebSocket service does
+
     def __init__(self, url: str = URL, **kwargs: Any) -> None:
         super().__init__(
             settings=TTSSettings(model=None, voice=None, language=None),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipecat.pipeline.pipeline import PipelineSink
+from pipecat.processors.aggregators.dtmf_aggregator import DTMFAggregator
 from pipecat.processors.audio.vad_processor import VADProcessor
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.services.llm_service import LLMService
@@ -12,6 +13,8 @@ from pipecat.services.stt_service import STTService
 from pipecat.services.tts_service import TTSService
 from pipecat.transports.base_output import BaseOutputTransport
 from pipecat.turns.user_turn_processor import UserTurnProcessor
+
+from pipecat_voicelight.patches import passes_audio
 
 RIGHT_LINE = (
     "Pipeline([transport.input(), stt, voice.user(), llm, tts, voice.playout(), "
@@ -23,6 +26,7 @@ _PLAIN = LLMService | TTSService | BaseOutputTransport | PipelineSink
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    keypads: list[DTMFAggregator]
     stts: list[STTService]
     llms: list[LLMService[Any]]
     ttss: list[TTSService]
@@ -51,14 +55,14 @@ def inspect(
     for processor in order:
         if isinstance(processor, VADProcessor | UserTurnProcessor):
             raise _wrong(f"{processor} would compete with VoiceLight for turns, so remove it")
-        # Pipecat takes this argument but has no property for it.
-        if isinstance(processor, STTService) and not getattr(processor, "_audio_passthrough", True):
+        if isinstance(processor, STTService) and not passes_audio(processor):
             raise _wrong(f"{processor} keeps the caller's audio from VoiceLight: pass audio_passthrough=True")
         if isinstance(processor, LLMService) and processor.service_metadata_frame().is_realtime_service:
             raise _wrong(
                 f"{processor} is a speech-to-speech service, and VoiceLight needs an STT, LLM and TTS"
             )
     return Layout(
+        [p for p in before if isinstance(p, DTMFAggregator)],
         [p for p in before if isinstance(p, STTService)],
         [p for p in between if isinstance(p, LLMService)],
         [p for p in between if isinstance(p, TTSService)],

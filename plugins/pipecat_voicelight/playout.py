@@ -28,15 +28,25 @@ from pipecat.frames.frames import (
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.transports.base_output import BaseOutputTransport
 
-from pipecat_voicelight import native
 from pipecat_voicelight.frames import PlaybackMarkFrame
 from pipecat_voicelight.history import History
 from pipecat_voicelight.layout import Layout
+from pipecat_voicelight.patches import Patches, native_source
 from pipecat_voicelight.speech import Speech, announces
 from pipecat_voicelight.tools import ToolFrame, Tools
 from voicelight import audio
-from voicelight.conversation import Conversation
-from voicelight.playout import Chunk, Due, Finished, Heard, Output, Playout, Recall, Sent, Utterance
+from voicelight.conversation import (
+    Chunk,
+    Conversation,
+    Due,
+    Finished,
+    Heard,
+    Line,
+    Output,
+    Recall,
+    Sent,
+    Utterance,
+)
 
 UNCLOSED_S = 3.0  # Pipecat's own limit for speech that ends without a TTSStoppedFrame
 MOST_ANNOUNCED = 200  # sentences whose speech has not begun, as behind a gate or from a broken TTS
@@ -54,12 +64,12 @@ class ClockMarkFrame(ControlFrame):
 class PlayoutProcessor(FrameProcessor):
     """Runs inline with the TTS, so that the time at which a frame arrives is the time it was sent."""
 
-    def __init__(self, conversation: Conversation[Frame], history: History, tools: Tools) -> None:
+    def __init__(
+        self, conversation: Conversation[Frame], history: History, tools: Tools, patches: Patches
+    ) -> None:
         super().__init__(enable_direct_mode=True)
         self.active = False
-        self._conversation = conversation
-        self._history = history
-        self._tools = tools
+        self._conversation, self._history, self._tools, self._patches = conversation, history, tools, patches
         self._open: Speech | None = None
         self._speeches: dict[Utterance[Frame], Speech] = {}
         self._announced: list[AggregatedTextFrame] = []
@@ -68,20 +78,20 @@ class PlayoutProcessor(FrameProcessor):
         self._output: BaseOutputTransport | None = None
         self._unclosed: asyncio.TimerHandle | None = None
 
-    def sized_for(self, layout: Layout) -> Playout[Frame]:
+    def line(self, layout: Layout) -> Line:
         """Chunks of the transport's own rate and size pass through it without being held back."""
         self._output = output = layout.output
         if output is None or not output.audio_chunk_size:
-            return Playout(self.pipeline_worker.params.audio_out_sample_rate)
+            return Line(self.pipeline_worker.params.audio_out_sample_rate)
         # A recorder would get recalled audio twice.
-        depth_s = native.DEPTH_S if layout.plain and native.native_source(output) else 0.0
-        chunk_s = output.audio_chunk_size / 2 / output.sample_rate
-        return Playout(output.sample_rate, chunk_s=chunk_s, depth_s=depth_s)
+        recalls = layout.plain and native_source(output) is not None
+        return Line(output.sample_rate, output.audio_chunk_size / 2 / output.sample_rate, recalls=recalls)
 
     async def cleanup(self) -> None:
         await super().cleanup()  # type: ignore[no-untyped-call]
         self._close()
         await self._conversation.aclose()
+        self._patches.close()
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
@@ -105,7 +115,7 @@ class PlayoutProcessor(FrameProcessor):
         conversation = self._conversation
         if isinstance(frame, TTSStartedFrame):
             self._close()
-            conversation.playout.add_cue(frame)
+            conversation.add_cue(frame)
             self._speech(frame)
         elif isinstance(frame, TTSAudioRawFrame):
             samples = audio.from_pcm(frame.audio, frame.num_channels)
@@ -130,19 +140,16 @@ class PlayoutProcessor(FrameProcessor):
                     frame, after_audio=not isinstance(frame, AggregatedTextProgressFrame)
                 )
             else:
-                conversation.playout.add_cue(frame)
-            if isinstance(frame, LLMFullResponseStartFrame):
-                self._responding = True
-                conversation.reply_started()
-            elif isinstance(frame, LLMFullResponseEndFrame):
-                self._responding = False
-                conversation.reply_generated()
+                conversation.add_cue(frame)
+            if isinstance(frame, LLMFullResponseStartFrame | LLMFullResponseEndFrame):
+                self._responding = isinstance(frame, LLMFullResponseStartFrame)
+                conversation.writing(self._responding)
         conversation.speech_added()
 
     def _speech(self, frame: TTSStartedFrame | TTSAudioRawFrame | TTSTextFrame) -> Speech:
         if self._open is None:
             remembered = isinstance(frame, TTSAudioRawFrame) or frame.append_to_context
-            utterance = self._conversation.playout.add_utterance(
+            utterance = self._conversation.add_utterance(
                 interruptible=frame.interruptible, remembered=remembered
             )
             self._open = Speech(utterance, frame.context_id, frame.transport_destination)
@@ -162,7 +169,7 @@ class PlayoutProcessor(FrameProcessor):
         self._close()
         # A gate that holds back speech lets the end of its response go ahead, and that stores nothing.
         if speech and speech.utterance.remembered and not self._responding:
-            self._conversation.playout.add_cue(LLMAssistantPushAggregationFrame())
+            self._conversation.add_cue(LLMAssistantPushAggregationFrame())
 
     def _give_up(self) -> None:
         self._stop()
@@ -194,21 +201,22 @@ class PlayoutProcessor(FrameProcessor):
 
     async def play(self, output: Output[Frame]) -> None:
         match output:
-            case Chunk(samples, mark, utterance):
-                if utterance is self._conversation.playout.opener:
-                    self._speeches.setdefault(utterance, Speech(utterance, None, None))
-                speech = self._speeches[utterance]
+            case Chunk(samples, mark, utterance, asked):
+                speech = self._speeches.setdefault(
+                    utterance, Speech(utterance, None, None)
+                )  # an opener is new
                 pcm = audio.to_pcm(np.repeat(samples, speech.channels))
                 frame = TTSAudioRawFrame(pcm, utterance.rate, speech.channels, speech.context_id)
                 await self._push_for(speech, frame)
                 if mark is not None:
-                    asked = self._conversation.playout.position.acknowledged
                     await self._push_for(
                         speech, PlaybackMarkFrame.of(mark) if asked else ClockMarkFrame(mark)
                     )
             case Recall():
                 await self._history.drain(self)
-                self._conversation.playout.rewind(native.recall(self._output), self._conversation.now)
+                if source := native_source(self._output):  # unless the room has closed
+                    self._conversation.rewind(source.queued_duration)
+                    source.clear_queue()
             case Sent(utterance):
                 speech = self._speeches[utterance]
                 await self._push_for(speech, TTSStoppedFrame(speech.context_id))
@@ -235,12 +243,13 @@ class PlayoutProcessor(FrameProcessor):
 
     async def _cut(self, frame: Frame, direction: FrameDirection) -> None:
         heard, cues = self._conversation.cut()
-        kept = self._conversation.playout.utterances
-        if self._open and self._open.utterance not in kept:
+        if self._open and self._open.utterance.over:
             self._close()
-        self._speeches = {utterance: self._speeches[utterance] for utterance in kept}
+        self._speeches = {
+            utterance: speech for utterance, speech in self._speeches.items() if not utterance.over
+        }
         self._responding = False
-        if not kept:
+        if not self._speeches:
             self._last_pts = 0
         for word in heard:
             if word.remembered:

@@ -24,7 +24,9 @@ from pipecat.services.llm_service import LLMService
 from pipecat.services.tts_service import TTSService
 from pipecat.utils.text.simple_text_aggregator import SimpleTextAggregator
 
-from voicelight.playout import speakable
+from pipecat_voicelight.patches import Patches
+from pipecat_voicelight.relay import Send
+from voicelight.conversation import speakable
 
 _CONTEXT_PREFIX = "voicelight-candidate-"
 
@@ -41,19 +43,15 @@ class _Take:
 
 
 class Prefetch:
-    def __init__(self, llm: LLMService[Any], tts: TTSService) -> None:
+    def __init__(self, llm: LLMService[Any], tts: TTSService, patches: Patches) -> None:
         self._tts = tts
-        self._push_frame, self._run_tts, self._add_words = (
-            llm.push_frame,
-            tts.run_tts,
-            tts.add_word_timestamps,
-        )
         self._wanted = False
         self._sentences: SimpleTextAggregator | None = None
         self._take: _Take | None = None
         self._recording: _Take | None = None
-        vars(llm)["push_frame"] = self._read
-        vars(tts).update(run_tts=self._speak, add_word_timestamps=self._time_words)
+        patches.wrap(llm, "push_frame", self._read)
+        self._run_tts = patches.wrap(tts, "run_tts", self._speak)
+        self._add_words = patches.wrap(tts, "add_word_timestamps", self._time_words)
 
     def open(self) -> None:
         self.discard()
@@ -64,7 +62,9 @@ class Prefetch:
             self._take.task.cancel()
         self._wanted, self._sentences, self._take = False, None, None
 
-    async def _read(self, frame: Frame, direction: FrameDirection = FrameDirection.DOWNSTREAM) -> None:
+    async def _read(
+        self, push: Send, frame: Frame, direction: FrameDirection = FrameDirection.DOWNSTREAM
+    ) -> None:
         if self._wanted and isinstance(frame, LLMFullResponseStartFrame):
             self._wanted, self._sentences = False, SimpleTextAggregator()
         elif self._sentences and isinstance(frame, LLMTextFrame):
@@ -73,7 +73,7 @@ class Prefetch:
         elif self._sentences and isinstance(frame, LLMFullResponseEndFrame):
             rest = await self._sentences.flush()
             self._begin(rest.text if rest else "")
-        await self._push_frame(frame, direction)
+        await push(frame, direction)
 
     def _begin(self, sentence: str) -> None:
         self._sentences = None
@@ -94,14 +94,14 @@ class Prefetch:
             take.items.put_nowait(None)
 
     async def _time_words(
-        self, word_times: list[tuple[str, float]], context_id: str | None = None, **options: Any
+        self, _: Send, word_times: list[tuple[str, float]], context_id: str | None = None, **options: Any
     ) -> None:
         if not (context_id or "").startswith(_CONTEXT_PREFIX):
             await self._add_words(word_times, context_id, **options)
         elif self._recording and self._recording.context_id == context_id:
             self._recording.items.put_nowait((word_times, options))
 
-    async def _speak(self, text: str, context_id: str) -> AsyncGenerator[Frame | None, None]:
+    async def _speak(self, _: object, text: str, context_id: str) -> AsyncGenerator[Frame | None, None]:
         take = self._take
         if take is None or take.failed or take.text != text.strip():
             self.discard()

@@ -19,12 +19,11 @@ from pipecat.services.tts_service import TTSService
 from pipecat.services.websocket_service import WebsocketService
 from pipecat.turns.types import UserTurnSpeculation
 
-from pipecat_voicelight.kyutai import KyutaiTTSService
+from pipecat_voicelight.patches import Patches
 from pipecat_voicelight.prefetch import Prefetch
 from pipecat_voicelight.turns import VoiceLightTurnStop
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
-from voicelight.control.candidates import Prepared
 from voicelight.conversation import Conversation
 
 # One request, one response, and nothing kept in between. By name, since each needs its own extra.
@@ -50,7 +49,7 @@ class Speculator:
     def is_open(self) -> bool:
         return self._basis is not None
 
-    def attach(self, llm: LLMService[Any] | None, tts: TTSService | None) -> Prepared:
+    def attach(self, llm: LLMService[Any] | None, tts: TTSService | None, patches: Patches) -> ev.Prepared:
         """Decide, from the configuration and the services, how much this call speculates."""
         mode = self._conversation.config.speculation
         always = mode == "always"
@@ -61,18 +60,18 @@ class Speculator:
             or not (always or (_is_one_of(llm, _STATELESS_LLMS) and self._user.next is llm))
         ):
             return "nothing"
-        llm.add_event_handler("on_before_push_frame", self._use_live_context)
+        patches.listen(llm, "on_before_push_frame", self._use_live_context)
         # These deliver their audio apart from the request, where it cannot be held back.
-        streams = isinstance(tts, WebsocketService | KyutaiTTSService)
+        streams = isinstance(tts, WebsocketService) or getattr(tts, "streams_audio", False)
         if tts and not streams and (always or _is_one_of(tts, _STATELESS_TTSS)):
-            self._prefetch = Prefetch(llm, tts)
+            self._prefetch = Prefetch(llm, tts, patches)
         return "speech" if self._prefetch else "text"
 
     async def open(self, command: cmd.Speculate) -> None:
         tools = self._user.context.tools
         provider_tools = isinstance(tools, ToolsSchema) and bool(tools.custom_tools)
         if provider_tools and self._conversation.config.speculation != "always":
-            self._conversation.tell(ev.CandidateLost(self._conversation.now, command.generation))
+            self._conversation.lose_candidate(command.generation)
             return
         self._generation, self._basis, self._promoted = command.generation, self._snapshot(), False
         if self._prefetch:
@@ -108,7 +107,7 @@ class Speculator:
     def _lose(self) -> None:
         generation, self._generation = self._generation, None
         if generation is not None:
-            self._conversation.tell(ev.CandidateLost(self._conversation.now, generation))
+            self._conversation.lose_candidate(generation)
 
     def _snapshot(self) -> object:
         context = self._user.context

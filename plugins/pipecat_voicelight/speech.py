@@ -6,7 +6,7 @@ from pipecat.frames.frames import AggregatedTextFrame, Frame, TTSTextFrame
 from pipecat.services.tts_service import TTSService
 from pipecat.utils.text.base_text_aggregator import TextType
 
-from voicelight.playout import Utterance, speakable
+from voicelight.conversation import Utterance, speakable
 
 
 @dataclass

@@ -1,66 +1,38 @@
-"""Tool calls: told to the controller at once, and stored without waiting behind held audio."""
+"""Tool calls: told to the conversation at once, and stored behind the speech that led up to them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
 
-from pipecat.frames.frames import (
-    Frame,
-    FunctionCallCancelFrame,
-    FunctionCallFromLLM,
-    FunctionCallInProgressFrame,
-    FunctionCallResultFrame,
-    FunctionCallsStartedFrame,
-    InterruptionFrame,
-    LLMFullResponseEndFrame,
-)
-from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
-from pipecat.services.llm_service import LLMService
+from pipecat.frames import frames as f
+from pipecat.processors.frame_processor import FrameProcessor
 
 from pipecat_voicelight.history import History
-from voicelight.control import events as ev
 from voicelight.conversation import Conversation
 
-ToolFrame = (
-    FunctionCallsStartedFrame
-    | FunctionCallInProgressFrame
-    | FunctionCallResultFrame
-    | FunctionCallCancelFrame
-)
+_Outcome = f.FunctionCallResultFrame | f.FunctionCallCancelFrame
+ToolFrame = f.FunctionCallsStartedFrame | f.FunctionCallInProgressFrame | _Outcome
 
 
 @dataclass(slots=True)
 class _Call:
-    frame: FunctionCallInProgressFrame
+    frame: f.FunctionCallInProgressFrame
     stored: bool = False
+    early: list[_Outcome] = field(default_factory=list)  # came while that speech was still playing
 
 
 class Tools:
     """The LLM sends each tool frame both ways; whichever copy is seen first counts."""
 
-    def __init__(self, conversation: Conversation[Frame], history: History) -> None:
-        self.caller_has_floor = False
-        self._conversation = conversation
-        self._history = history
+    def __init__(self, conversation: Conversation[f.Frame], history: History) -> None:
+        self._conversation, self._history = conversation, history
         self._calls: dict[str, _Call] = {}
         self._copies: set[int] = set()
-        self._ahead_of_speech: str | None = None
-        history.assistant.add_event_handler("on_after_process_frame", self._restore_order)
+        history.assistant.add_event_handler("on_before_process_frame", self._on_end)
 
     @property
     def running(self) -> bool:
         return bool(self._calls)
-
-    def guard(self, llm: LLMService[Any], speculating: Callable[[], bool]) -> None:
-        """Pipecat has no way to refuse a tool call, so the public method that runs them is wrapped."""
-        run = llm.run_function_calls
-
-        async def run_when_settled(function_calls: Sequence[FunctionCallFromLLM]) -> None:
-            # The LLM itself answers a candidate's tool call by giving the candidate up.
-            if not function_calls or speculating() or await self._conversation.may_run_tools():
-                await run(function_calls)
-
-        vars(llm)["run_function_calls"] = run_when_settled
 
     async def see(self, frame: ToolFrame) -> None:
         if frame.id in self._copies:
@@ -68,63 +40,54 @@ class Tools:
             return
         if frame.broadcast_sibling_id is not None:
             self._copies.add(frame.broadcast_sibling_id)
-        now = self._conversation.now
-        if isinstance(frame, FunctionCallsStartedFrame):
+        if isinstance(frame, f.FunctionCallsStartedFrame):
             await self._history.write(frame)
-            for call in frame.function_calls:
-                # Stands in until the real frame comes, which a cancellation can overtake.
-                name, call_id = call.function_name, call.tool_call_id
-                self._calls[call_id] = _Call(FunctionCallInProgressFrame(name, call_id, call.arguments, True))
-                self._conversation.tell(ev.ToolStarted(now, call_id, name))
-        elif isinstance(frame, FunctionCallInProgressFrame):
+            self._start(frame.function_calls)
+        elif isinstance(frame, f.FunctionCallInProgressFrame):
             self._calls.setdefault(frame.tool_call_id, _Call(frame)).frame = frame
             if not frame.cancel_on_interruption:
-                self._conversation.tell(ev.ToolStarted(now, frame.tool_call_id, frame.function_name, True))
+                self._conversation.tool_started(frame.tool_call_id, frame.function_name, background=True)
+        elif (call := self._calls.get(frame.tool_call_id)) and not call.stored:
+            call.early.append(frame)
+            if isinstance(frame, f.FunctionCallCancelFrame):  # its own frame may never have been sent
+                await self.store(frame.tool_call_id)
         else:
             await self._settle(frame)
 
+    def _start(self, calls: Sequence[f.FunctionCallFromLLM]) -> None:
+        for call in calls:
+            # Stands in until the real frame comes, which a cancellation can overtake.
+            name, call_id = call.function_name, call.tool_call_id
+            self._calls[call_id] = _Call(f.FunctionCallInProgressFrame(name, call_id, call.arguments, True))
+            self._conversation.tool_started(call_id, name)
+
     async def store(self, call_id: str) -> None:
-        """Put the call in history: after the speech that led up to it, or when its result comes."""
-        call = self._calls.get(call_id)
-        if call and not call.stored:
+        if (call := self._calls.get(call_id)) and not call.stored:
             call.stored = True
             await self._history.write(call.frame)
+            for outcome in call.early:
+                await self._settle(outcome)
 
-    async def _settle(self, frame: FunctionCallResultFrame | FunctionCallCancelFrame) -> None:
-        conversation, call_id = self._conversation, frame.tool_call_id
-        call = self._calls.get(call_id)
-        if call and not call.stored and any(u.remembered for u in conversation.playout.utterances):
-            self._ahead_of_speech = self._ahead_of_speech or call_id
-        for running in list(self._calls):
-            await self.store(running)
+    async def _settle(self, frame: _Outcome) -> None:
+        """The aggregator is kept from running the LLM on a final result, since `Respond` says when to."""
+        frame, wants_reply = copy(frame), frame.run_llm
+        if isinstance(frame, f.FunctionCallResultFrame):
+            properties = frame.properties or f.FunctionCallResultProperties()
+            if not properties.is_final:
+                await self._history.write(frame)
+                return
+            asked = frame.run_llm if properties.run_llm is None else properties.run_llm
+            wants_reply = bool(frame.result) and asked is not False
+            frame.properties = replace(properties, run_llm=False)
+        frame.run_llm = False
         await self._history.write(frame)
-        properties = frame.properties if isinstance(frame, FunctionCallResultFrame) else None
-        if properties and not properties.is_final:
-            return
-        self._calls.pop(call_id, None)
-        conversation.tell(ev.ToolFinished(conversation.now, call_id))
-        if not (call and call.frame.cancel_on_interruption and self._wants_reply(frame)):
-            return
-        conversation.playout.wrap_up()
-        if self._history.bot_speaking and not self.caller_has_floor:
-            # The aggregator would wait for the bridge to end before it asked the LLM.
-            await self._history.assistant.push_context_frame(FrameDirection.UPSTREAM)
+        self._calls.pop(frame.tool_call_id, None)
+        self._conversation.tool_finished(frame.tool_call_id, wants_reply=bool(wants_reply))
 
-    def _wants_reply(self, frame: FunctionCallResultFrame | FunctionCallCancelFrame) -> bool:
-        if not isinstance(frame, FunctionCallResultFrame) or not frame.result or self._calls:
-            return False
-        asked = frame.properties.run_llm if frame.properties else None
-        return (frame.run_llm if asked is None else asked) is not False
-
-    async def _restore_order(self, _: FrameProcessor, frame: Frame) -> None:
-        """Move a preamble that was still playing when its tool finished to before the call."""
-        if not (self._ahead_of_speech and isinstance(frame, LLMFullResponseEndFrame | InterruptionFrame)):
-            return
-        call_id, self._ahead_of_speech = self._ahead_of_speech, None
-        context = self._history.assistant.context
-        *earlier, last = context.messages or [None]
-        if isinstance(last, dict) and last.get("role") == "assistant" and "tool_calls" not in last:
-            for index, message in enumerate(earlier):
-                if isinstance(message, dict) and message.get("tool_call_id") == call_id:
-                    context.set_messages([*earlier[: index - 1], last, *earlier[index - 1 :]])
-                    return
+    async def _on_end(self, _: FrameProcessor, frame: f.Frame) -> None:
+        """Nothing is left in progress in history."""
+        if isinstance(frame, f.EndFrame | f.CancelFrame):
+            for call_id, call in list(self._calls.items()):
+                await self.store(call_id)
+                if call_id in self._calls:
+                    await self._settle(f.FunctionCallCancelFrame(call.frame.function_name, call_id))

@@ -16,26 +16,24 @@ from pipecat.serializers.base_serializer import FrameSerializer
 from pipecat.serializers.twilio import TwilioFrameSerializer
 from pipecat.transports.base_output import BaseOutputTransport
 
+from pipecat_voicelight import patches
 from pipecat_voicelight.frames import MARK_MESSAGE, PlaybackAckFrame, PlaybackMarkFrame
 from voicelight.audio import Resampler, from_pcm, to_pcm
-from voicelight.playout.position import Position
 
 LINE_RATE = 8000
 
 
-async def attach(output: BaseOutputTransport | None, position: Position) -> None:
-    """If `output` goes to Twilio, have `position` follow Twilio's marks."""
-    # Pipecat has no properties for these, and its runner replaces any serializer that the user names.
-    params = getattr(output, "_params", None)
-    stock = getattr(params, "serializer", None)
-    if not (output and params and isinstance(stock, TwilioFrameSerializer)):
-        return
-    if stock._params.twilio_sample_rate == LINE_RATE:  # at any other, the carrier only imitates Twilio
-        setup = output.processor_setup
-        marking = MarkingSerializer(stock, stock._params.sample_rate or setup.audio_in_sample_rate)
-        await marking.setup(setup)
-        params.serializer = marking
-        position.acknowledge(0)
+async def attach(output: BaseOutputTransport | None, changes: patches.Patches) -> bool:
+    """If `output` goes to Twilio, have it report Twilio's marks. Returns whether it does."""
+    if not (output and isinstance(stock := patches.serializer(output), TwilioFrameSerializer)):
+        return False
+    params, setup = patches.twilio_params(stock), output.processor_setup
+    if params.twilio_sample_rate != LINE_RATE:  # the carrier only imitates Twilio
+        return False
+    marking = MarkingSerializer(stock, params.sample_rate or setup.audio_in_sample_rate)
+    await marking.setup(setup)
+    changes.swap_serializer(output, marking)
+    return True
 
 
 class MarkingSerializer(FrameSerializer):

@@ -20,12 +20,11 @@ from pipecat_voicelight.decisions import DecisionFrame
 from pipecat_voicelight.history import History
 from pipecat_voicelight.host import PipecatHost
 from pipecat_voicelight.layout import RIGHT_LINE
-from voicelight.control.config import Config
+from voicelight import Config
 from voicelight.control.events import Expectation, Preset
-from voicelight.conversation import Conversation
+from voicelight.conversation import Conversation, Record
 from voicelight.decide import Decider, Question
 from voicelight.decide.live import Decision, LiveDecider
-from voicelight.observe.eventlog import Record
 
 DecisionHandler = Callable[[DecisionFrame], Awaitable[object]]
 

@@ -177,18 +177,6 @@ async def test_an_stt_that_needs_a_flush_gets_one_at_each_pause(monkeypatch):
 
 
 @virtual
-async def test_a_tool_past_its_limit_is_cancelled_and_history_says_so():
-    replies = LLM(replies={"book": Reply(tool="book", then="Booked.")}, tools={"book": 60})
-    async with dial(llm=replies, config={"tool_timeout_s": 2}) as call:
-        await call.caller.play(speech(0.2, "Please book a table."))
-        await call.until(lambda: call.agent.history()[-1:] and call.agent.history()[-1].role == "tool", 6)
-        await call.caller.play(speech(0.2, "Where is my parcel?"))
-        await answered(call)
-    assert "cancelled" in call.said("tool")[0] and not call.llm.tools_finished
-    assert ["limit" in error for error in call.errors] == [True]
-
-
-@virtual
 async def test_a_background_tool_does_not_hold_up_the_next_turn():
     class Booker(Agent):
         @function_tool

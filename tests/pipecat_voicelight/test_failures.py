@@ -63,7 +63,8 @@ async def test_the_stt_hangs(monkeypatch):
 @virtual
 async def test_a_final_that_comes_after_its_interim_was_used_is_not_stored_twice():
     async with Call(PipecatAgent) as call:
-        call.stt.send("where is my order", final=False)
+        said = await call.caller.play(speech(0.2, "Where is my order?").transcribed(""))
+        call.stt.send("where is my order", at=said.end + 0.2, final=False)
         await call.until_sound()
         call.stt.send("Where is my order?")
         await call.settle()

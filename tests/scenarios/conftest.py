@@ -14,7 +14,7 @@ AGENTS = {"core": "CoreAgent", "pipecat": "PipecatAgent", "livekit": "LiveKitAge
 
 
 class Dial:
-    """`async with dial(greeting=..., preset=...) as call`: options of `Setup` and of `Config`."""
+    """`async with dial(...) as call`: options of `Setup`, and of an otherwise default `Config`."""
 
     def __init__(self, framework: str) -> None:
         self.framework = framework
@@ -23,8 +23,7 @@ class Dial:
 
     def __call__(self, *, agent=None, **options) -> Call:
         setup = {name: options.pop(name) for name in Setup.__dataclass_fields__ if name in options}
-        config = {"speculation": "always"} | options
-        self.calls.append(Call(agent or self.agent, Setup(config=config, **setup)))
+        self.calls.append(Call(agent or self.agent, Setup(config=options, **setup)))
         return self.calls[-1]
 
 

@@ -19,7 +19,7 @@ def assert_unmoved(call: Call) -> None:
 
 
 @pytest.mark.parametrize(("delay_s", "rate"), [(0.1, 16_000), (0.4, 8000)])
-async def test_o7_echo_neither_ducks_the_agent_nor_takes_a_turn(dial, delay_s, rate):
+async def test_echo_neither_ducks_the_agent_nor_takes_a_turn(dial, delay_s, rate):
     async with Room(delay_s, misheard=0.4).around(dial(greeting=STATEMENT, rate=rate)) as call:
         await call.until_heard("week")
         await call.settle(2)
@@ -28,7 +28,7 @@ async def test_o7_echo_neither_ducks_the_agent_nor_takes_a_turn(dial, delay_s, r
 
 
 @pytest.mark.parametrize("words", ["Stop!", "Can I change the address?"])
-async def test_o7_the_caller_is_heard_over_echo_and_without_it(dial, words):
+async def test_the_caller_is_heard_over_echo_and_without_it(dial, words):
     async with Room(0.25).around(dial(greeting=STATEMENT)) as call:
         await call.until_heard("warehouse")
         said = await call.caller.play(speech(words))

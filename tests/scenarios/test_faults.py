@@ -68,7 +68,7 @@ async def book(call: Call) -> None:
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_a_fault_in_any_state(dial, fault, state, monkeypatch):
     llm = LLM(replies={"monday": ANSWER, "book": BOOKING}, tools={"book": 2})
-    async with dial(llm=llm, reply_timeout_s=3) as call:
+    async with dial(llm=llm, reply_timeout_s=3, speculation="always") as call:
         script = asyncio.create_task(book(call))
         await call.until(lambda: call.seen(STATES[state]))
         with monkeypatch.context() as patch:
@@ -77,7 +77,9 @@ async def test_a_fault_in_any_state(dial, fault, state, monkeypatch):
         script.cancel()
         before = call.now()
         await call.caller.play(speech(QUESTION))
-        await call.until(lambda: call.agent.history()[-1:] == [("assistant", ANSWER)])
+        await call.until(
+            lambda: call.agent.history()[-1:] == [("assistant", ANSWER)] and call.ear.heard(before)
+        )
     call.errors.clear()  # which errors are reported is each plugin's own test
     assert call.said("user")[-1].endswith(QUESTION) and call.ear.heard(before).endswith(ANSWER)
     heard = iter(call.ear.heard().split())
@@ -86,7 +88,7 @@ async def test_a_fault_in_any_state(dial, fault, state, monkeypatch):
 
 
 async def test_endless_speech_is_answered_in_the_end(dial, monkeypatch):
-    monkeypatch.setattr("voicelight.control.controller.LONGEST_TURN_S", 6.0)
+    monkeypatch.setattr("voicelight.control.turn.LONGEST_TURN_S", 6.0)
     sentence = "I would like to know whether you deliver abroad on weekends."
     async with dial() as call:
         await call.caller.play(speech(*[sentence] * 4))

@@ -20,7 +20,7 @@ async def stop(call: Call) -> None:
 
 
 @pytest.mark.parametrize(("word_times", "slack"), [(True, 0), (False, 1)])
-async def test_h1_history_ends_where_the_count_was_cut(dial, word_times, slack):
+async def test_history_ends_where_the_count_was_cut(dial, word_times, slack):
     async with dial(greeting=COUNT, tts=TTS(word_times=word_times)) as call:
         await call.until_heard("four")
         five = call.tts.sentences[0].words[4]
@@ -32,7 +32,7 @@ async def test_h1_history_ends_where_the_count_was_cut(dial, word_times, slack):
 
 
 @pytest.mark.parametrize("word_times", [True, False])
-async def test_h2_nothing_of_a_stalled_sentence_is_stored(dial, word_times):
+async def test_nothing_of_a_stalled_sentence_is_stored(dial, word_times):
     tts = TTS(word_times=word_times, stalls={"arrive": 2.5})
     async with dial(greeting="Your order has shipped. It will arrive on Friday.", tts=tts) as call:
         await call.until_heard("shipped")
@@ -44,7 +44,7 @@ async def test_h2_nothing_of_a_stalled_sentence_is_stored(dial, word_times):
 
 
 @pytest.mark.parametrize("word_times", [True, False])
-async def test_h3_a_reply_cut_at_its_first_frame_leaves_no_message(dial, word_times):
+async def test_a_reply_cut_at_its_first_frame_leaves_no_message(dial, word_times):
     async with dial(greeting="Welcome to the clinic.", tts=TTS(word_times=word_times)) as call:
         call.stt.send("Stop!", at=await call.until_sound() + 0.02)
         await call.until_heard("that")
@@ -52,7 +52,7 @@ async def test_h3_a_reply_cut_at_its_first_frame_leaves_no_message(dial, word_ti
 
 
 @pytest.mark.parametrize(("word_times", "slack"), [(True, 0), (False, 1)])
-async def test_h5_markup_is_not_spoken_but_stays_in_history(dial, word_times, slack):
+async def test_markup_is_not_spoken_but_stays_in_history(dial, word_times, slack):
     written = "Your **new** total 😀 is $1,250.50 and the `order` will leave our warehouse on Monday morning."
     async with dial(greeting=written, tts=TTS(word_times=word_times)) as call:
         await call.until_heard("order")

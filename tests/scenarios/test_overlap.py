@@ -51,7 +51,7 @@ def chatter(seconds: float) -> Clip:
 
 @pytest.mark.wordings
 @pytest.mark.parametrize("word", ["Mm-hm.", "Okay.", "Yeah, yeah.", "Sure.", "Haan.", "Sí.", "Ja."])
-async def test_o1_o9_an_acknowledgement_only_dips_the_reply(dial, word):
+async def test_an_acknowledgement_only_dips_the_reply(dial, word):
     async with dial(greeting=STATEMENT) as call:
         await call.until_heard("parcel")
         said = await call.caller.play(speech(word))
@@ -62,7 +62,7 @@ async def test_o1_o9_an_acknowledgement_only_dips_the_reply(dial, word):
 
 
 @pytest.mark.parametrize("late_s", [0.3, 3.0])
-async def test_o2_a_late_acknowledgement_stays_out_of_the_next_turn(dial, late_s):
+async def test_a_late_acknowledgement_stays_out_of_the_next_turn(dial, late_s):
     async with dial(greeting=STATEMENT) as call:
         await call.until_heard("Monday")
         call.stt.send("Mm-hm.", at=call.now() + late_s)
@@ -79,7 +79,7 @@ async def test_o2_a_late_acknowledgement_stays_out_of_the_next_turn(dial, late_s
     [bursts(2, 0.35, 0.08, 12), bursts(1, 0.6, 0.12, 3), bursts(10, 0.13, 0.006, 1)],
     ids=["cough", "sneeze", "typing"],
 )
-async def test_o3_the_reply_goes_on_after_a_noise(dial, sound):
+async def test_the_reply_goes_on_after_a_noise(dial, sound):
     async with dial(greeting=STATEMENT) as call:
         await call.until_heard("parcel")
         made = await call.caller.play(sound)
@@ -89,7 +89,7 @@ async def test_o3_the_reply_goes_on_after_a_noise(dial, sound):
 
 
 @pytest.mark.parametrize("final_s", [0.25, 0.9])
-async def test_o3_what_sounds_like_a_word_waits_as_long_as_the_stt_takes(dial, final_s):
+async def test_what_sounds_like_a_word_waits_as_long_as_the_stt_takes(dial, final_s):
     llm = LLM(default=STATEMENT)
     async with dial(llm=llm, stt=STT(final_s=final_s, interim_s=None)) as call:
         await call.caller.play(speech("Where is my parcel?"))
@@ -102,7 +102,7 @@ async def test_o3_what_sounds_like_a_word_waits_as_long_as_the_stt_takes(dial, f
 
 
 @pytest.mark.parametrize(("word", "after"), [("Stop!", "warehouse"), ("Wait.", "left"), ("No.", "Your")])
-async def test_o4_a_stop_word_silences_the_agent_at_once(dial, word, after):
+async def test_a_stop_word_silences_the_agent_at_once(dial, word, after):
     async with dial(greeting=STATEMENT) as call:
         await call.until_heard(after)
         said = await call.caller.play(speech(word))
@@ -114,7 +114,7 @@ async def test_o4_a_stop_word_silences_the_agent_at_once(dial, word, after):
     assert np.abs(tail[-12:]).max() < 0.01
 
 
-async def test_o5_an_acknowledgement_that_goes_on_is_an_interruption(dial):
+async def test_an_acknowledgement_that_goes_on_is_an_interruption(dial):
     async with dial(greeting=STATEMENT) as call:
         await call.until_heard("parcel")
         await call.caller.play(speech("Yeah,", 0.3, "but I wanted the other one."))
@@ -125,7 +125,7 @@ async def test_o5_an_acknowledgement_that_goes_on_is_an_interruption(dial):
 
 @pytest.mark.parametrize("word_times", [True, False])
 @pytest.mark.parametrize("after", ["charge", "card"])
-async def test_o6_a_yes_at_the_end_of_a_question_is_its_answer(dial, after, word_times):
+async def test_a_yes_at_the_end_of_a_question_is_its_answer(dial, after, word_times):
     async with dial(greeting=QUESTION, tts=TTS(word_times=word_times, trailing_s=0.8)) as call:
         await call.until_heard(after)
         await call.caller.play(speech("Yes."))
@@ -134,7 +134,7 @@ async def test_o6_a_yes_at_the_end_of_a_question_is_its_answer(dial, after, word
 
 
 @pytest.mark.parametrize("final_s", [0.25, 2.5])
-async def test_o6_a_yes_before_the_question_is_not(dial, final_s):
+async def test_a_yes_before_the_question_is_not(dial, final_s):
     async with dial(greeting=QUESTION, stt=STT(final_s=final_s, interim_s=None)) as call:
         await call.until_heard("forty")
         await call.caller.play(speech("Yes."))
@@ -144,7 +144,7 @@ async def test_o6_a_yes_before_the_question_is_not(dial, final_s):
 
 @pytest.mark.wordings
 @pytest.mark.parametrize("background", [chatter, music])
-async def test_o8_a_minute_of_background_sound(dial, background):
+async def test_a_minute_of_background_sound(dial, background):
     async with dial(llm=LLM(replies={"parcel": STATEMENT})) as call:
         await call.caller.play(speech("Where is my parcel?"))
         await call.until_sound()
@@ -160,7 +160,7 @@ async def test_o8_a_minute_of_background_sound(dial, background):
 
 @pytest.mark.wordings
 @pytest.mark.parametrize("word", ["Agent.", "Tuesday.", "Nein."])
-async def test_o9_any_other_word_interrupts(dial, word):
+async def test_any_other_word_interrupts(dial, word):
     async with dial(greeting=STATEMENT) as call:
         await call.until_heard("parcel")
         await call.caller.play(speech(word))
@@ -168,7 +168,7 @@ async def test_o9_any_other_word_interrupts(dial, word):
     assert_yielded(call, word)
 
 
-async def test_o9_acknowledgements_are_configurable(dial):
+async def test_acknowledgements_are_configurable(dial):
     async with dial(greeting=STATEMENT, acknowledgements=["roger"]) as call:
         await call.until_heard("Your")
         await call.caller.play(speech("Roger."))
@@ -178,7 +178,7 @@ async def test_o9_acknowledgements_are_configurable(dial):
     assert_yielded(call, "Okay.")
 
 
-async def test_o10_a_notice_plays_whole_and_the_words_over_it_come_next(dial):
+async def test_a_notice_plays_whole_and_the_words_over_it_come_next(dial):
     async with dial() as call:
         await call.agent.say(STATEMENT, interruptible=False)
         await call.until_heard("Your")
@@ -190,7 +190,7 @@ async def test_o10_a_notice_plays_whole_and_the_words_over_it_come_next(dial):
 
 
 @pytest.mark.parametrize("dial", ["pipecat"], indirect=True)
-async def test_o11_phone_keys_reach_the_application(dial):
+async def test_phone_keys_reach_the_application(dial):
     from pipecat.processors.aggregators.dtmf_aggregator import DTMFAggregator
 
     async with dial(agent=partial(dial.agent, before_user=[DTMFAggregator()]), greeting=STATEMENT) as call:

@@ -47,7 +47,7 @@ async def test_a_narrow_line_tells_an_acknowledgement_from_an_interruption(dial)
 
 
 @pytest.mark.parametrize("params", [{}, {"audio_out_sample_rate": 8000}], ids=["24k", "8k"])
-async def test_h4_history_follows_a_carrier_that_plays_late(dial, params):
+async def test_history_follows_a_carrier_that_plays_late(dial, params):
     async with phone(dial, Line(buffer_s=0.3), params, greeting=STATEMENT) as call:
         await call.until_heard("left")
         cut_t = call.now()
@@ -59,7 +59,7 @@ async def test_h4_history_follows_a_carrier_that_plays_late(dial, params):
     assert call.history[1:] == [("user", "Stop!"), ("assistant", ANSWER)]
 
 
-async def test_h4_a_greeting_that_the_line_never_carried_is_not_stored(dial):
+async def test_a_greeting_that_the_line_never_carried_is_not_stored(dial):
     async with phone(dial, Line(up_after_s=3), greeting=STATEMENT) as call:
         call.stt.send("Hello? Is anyone there?", at=2.8)
         await call.until_heard("that")
@@ -68,7 +68,7 @@ async def test_h4_a_greeting_that_the_line_never_carried_is_not_stored(dial):
     assert call.history == [("user", "Hello? Is anyone there?"), ("assistant", ANSWER)]
 
 
-async def test_h4_a_greeting_held_until_the_line_is_up_is_stored_as_it_plays(dial):
+async def test_a_greeting_held_until_the_line_is_up_is_stored_as_it_plays(dial):
     async with phone(dial, Line(up_after_s=2.5), greeting=STATEMENT) as call:
         await call.until_heard("parcel")
         await call.caller.play(speech("Stop!"))

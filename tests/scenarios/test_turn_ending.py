@@ -25,7 +25,7 @@ async def answered(call: Call) -> None:
         ("Go ahead.", "digits", ["It's two oh six,", "eight six seven,", "five three oh nine."]),
     ],
 )
-async def test_e1_a_dictated_number_is_one_turn(dial, question, hint, groups):
+async def test_a_dictated_number_is_one_turn(dial, question, hint, groups):
     first, second, third = groups
     spoken = [" ".join(group.strip(".")) if group[0].isdigit() else group for group in groups]
     async with dial(greeting=question) as call:
@@ -49,7 +49,7 @@ async def test_e1_a_dictated_number_is_one_turn(dial, question, hint, groups):
         ("I was charged twice and, uh,", "I want my money back."),
     ],
 )
-async def test_e2_a_hesitation_does_not_end_the_turn(dial, before, after, punctuation):
+async def test_a_hesitation_does_not_end_the_turn(dial, before, after, punctuation):
     async with dial(stt=STT(punctuation=punctuation)) as call:
         said = await call.caller.play(speech(0.2, before, 1.5, after))
         await answered(call)
@@ -58,7 +58,7 @@ async def test_e2_a_hesitation_does_not_end_the_turn(dial, before, after, punctu
     assert call.ear.first_sound() > said.end
 
 
-async def test_e3_a_yes_that_only_the_stt_notices_is_a_turn(dial):
+async def test_a_yes_that_only_the_stt_notices_is_a_turn(dial):
     async with dial(greeting="Is that the right address?") as call:
         await call.until(call.agent.history)
         said = await call.caller.play(speech(0.4, "Yes.").gain(-55))
@@ -67,7 +67,7 @@ async def test_e3_a_yes_that_only_the_stt_notices_is_a_turn(dial):
     assert call.ear.first_sound(said.start) < said.end + QUICK_S + 0.3
 
 
-async def test_e4_a_surname_as_the_agent_starts_joins_the_first_name(dial):
+async def test_a_surname_as_the_agent_starts_joins_the_first_name(dial):
     async with dial(greeting="What is your name?") as call:
         await call.until(call.agent.history)
         await call.caller.play(speech(0.3, "Maria."))
@@ -78,7 +78,7 @@ async def test_e4_a_surname_as_the_agent_starts_joins_the_first_name(dial):
     assert call.ear.heard(said.end) == ANSWER
 
 
-async def test_e4_after_a_whole_word_of_the_reply_it_is_a_new_message(dial):
+async def test_after_a_whole_word_of_the_reply_it_is_a_new_message(dial):
     async with dial(greeting="What is your name?") as call:
         await call.until(call.agent.history)
         await call.caller.play(speech(0.3, "Maria."))
@@ -90,7 +90,7 @@ async def test_e4_after_a_whole_word_of_the_reply_it_is_a_new_message(dial):
     assert call.ear.heard(said.end) == ANSWER
 
 
-async def test_e5_going_on_just_before_the_reply_is_ready_keeps_it_silent(dial):
+async def test_going_on_just_before_the_reply_is_ready_keeps_it_silent(dial):
     async with dial(speculation="never") as call:
         await call.caller.play(speech(0.2, "I want to book a table."))
         await call.until(lambda: call.tts.requests)
@@ -115,7 +115,7 @@ async def whole_conversation(call: Call) -> None:
     [STT(interim_s=None), STT(punctuation=False), STT(streaming=False)],
     ids=["no interims", "no punctuation", "not streaming"],
 )
-async def test_e6_a_plainer_stt_works_too(dial, stt):
+async def test_a_plainer_stt_works_too(dial, stt):
     async with dial(greeting=STATEMENT, stt=stt) as call:
         await whole_conversation(call)
     greeting, (_, request), _ = call.history
@@ -123,7 +123,7 @@ async def test_e6_a_plainer_stt_works_too(dial, stt):
     assert request.lower().rstrip("?") == "can you send it to my office instead"
 
 
-async def test_e7_the_sample_rate_does_not_change_the_decisions(dial):
+async def test_the_sample_rate_does_not_change_the_decisions(dial):
     """Commits come within 0.25 s of those at 16 kHz. At 8 kHz the line is mu-law."""
     for rate in (16_000, 8_000, 24_000, 48_000):
         async with dial(greeting=STATEMENT, rate=rate) as call:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from voicelight.control.events import Expectation
 
-InterruptReason = Literal["words", "answer", "continuation", "stalled", "tool_limit"]
+InterruptReason = Literal["words", "answer", "continuation", "stalled", "tool_limit", "unconfirmed"]
 CommitReason = Literal["silence", "no_new_words", "too_long", "call_ended"]
 
 
@@ -47,6 +47,22 @@ class TakeBack:
 
 
 @dataclass(frozen=True, slots=True)
+class Confirm:
+    """The last commit can no longer be taken back."""
+
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
+class SpeechEdge:
+    """Tell the framework, and so its STT, that speech began or ended `ago_s` ago."""
+
+    t: float
+    speaking: bool
+    ago_s: float
+
+
+@dataclass(frozen=True, slots=True)
 class StartTurn:
     """The caller has the floor. A `Commit` or an `Abandon` follows."""
 
@@ -70,7 +86,7 @@ class Commit:
 
 @dataclass(frozen=True, slots=True)
 class Abandon:
-    """The turn had no words in it. `untranscribed_s` is speech to which the STT said nothing at all."""
+    """The turn had no words in it. `untranscribed_s` is long speech to which the STT said nothing at all."""
 
     t: float
     untranscribed_s: float = 0.0
@@ -123,18 +139,38 @@ class Withdraw:
 
 @dataclass(frozen=True, slots=True)
 class Bridge:
-    """A tool is slow and the caller has heard nothing: say `text`, as an utterance of its own."""
+    """A tool is slow: say `text`, as an utterance of its own."""
 
     t: float
     text: str
 
 
+@dataclass(frozen=True, slots=True)
+class Apology:
+    """A reply's tools were given up or refused: say `text`, and store it."""
+
+    t: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Respond:
+    """Run the LLM on history as it stands: a tool has a result, or the reply was cut for nothing.
+
+    `ends_bridge` says that a bridge is playing, and should end at its next phrase boundary.
+    """
+
+    t: float
+    ends_bridge: bool = False
+
+
+Level = Duck | Pause | Resume
 Command = (
-    Duck
-    | Pause
-    | Resume
+    Level
     | Interrupt
     | TakeBack
+    | Confirm
+    | SpeechEdge
     | StartTurn
     | Commit
     | Abandon
@@ -144,4 +180,6 @@ Command = (
     | Speculate
     | Withdraw
     | Bridge
+    | Apology
+    | Respond
 )

@@ -11,8 +11,6 @@ from voicelight.control.words import ACKNOWLEDGEMENTS
 
 Speculation = Literal["auto", "always", "never"]
 
-_ENGLISH_BRIDGES = ("One moment.", "Let me check that.", "Just a second.", "Bear with me.")
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Config:
@@ -23,9 +21,9 @@ class Config:
         language: The caller's language, until the STT reports one.
         acknowledgements: Words and phrases that do not interrupt the agent.
         speculation: "auto" prepares replies early with services known to keep no state.
-        bridges: Phrases to say while a slow tool runs. By default English ones, in English calls.
+        bridges: Phrases to say while a slow tool runs. By default our own, in the call's language.
         reply_timeout_s: A reply that makes no progress for this long is given up.
-        tool_timeout_s: A tool still running after this long is cancelled.
+        tool_timeout_s: A tool still running after this long is given up, and cancelled if it may be.
         max_tool_rounds: Tool rounds allowed in answer to one turn.
         answers_wait_s: How long a reply may wait for the answers to the call's `questions`.
         adapter: A file from `voicelight train adapter`, to use in place of the shipped one.
@@ -69,12 +67,6 @@ class Config:
             )
         if self.log_audio and not self.event_log:
             raise ValueError("log_audio needs event_log, beside which the audio is saved")
-
-    @property
-    def bridge_phrases(self) -> Sequence[str]:
-        if self.bridges is not None:
-            return self.bridges
-        return _ENGLISH_BRIDGES if self.language.lower().startswith("en") else ()
 
 
 def check_choice(name: str, value: str, literal: object) -> None:

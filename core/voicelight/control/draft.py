@@ -1,201 +1,269 @@
-"""The caller's words on their way to a user message, a backchannel or the bin.
+"""The caller's words on their way to a user message.
 
-Each final transcript ends in exactly one of the three. Words *claim* the floor unless they are
-echo, background talk or an acknowledgement. An acknowledgement is held for a moment, because what
-follows decides what it was: "yeah" alone is a backchannel, and "yeah, but..." begins a turn.
+A final transcript is the caller's turn. Where there is a reason to doubt that, its words are held, in
+order, until the call itself shows what they were. Nothing is set aside without such proof.
+
+| Doubt | Set aside once | Otherwise a turn once |
+|---|---|---|
+| An acknowledgement | the agent has talked on through it | the agent stops, or ends a question |
+| The agent's words, in a sound that fits a new echo | the same | the same |
+| Faint talk | it has run on over the agent, and on | it stops and waits |
+| Words early in a notice that then asked something | never | the caller speaks again |
+
+An interim transcript only makes others wait. If the caller's voice is behind it and its final never
+comes, it stands in for that final.
 """
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.control import words
 from voicelight.control.agent import Agent
-from voicelight.control.caller import LATEST_TRANSCRIPT_S, Burst, Caller
-from voicelight.control.step import Step
+from voicelight.control.caller import LATEST_TRANSCRIPT_S, SHORTEST_WORD_S, USUAL_LATENCY_S, Burst, Caller
+from voicelight.control.echo import Echo
+from voicelight.control.states import Floor, Reply, States
 
-JOIN_S = 0.6  # speech this soon after an acknowledgement belongs with it
-ECHO_DELAY_S = 0.5
 SURE_BACKCHANNEL = 0.9
+MISSING_FINAL_S = 2.5  # of silence, after which an interim stands in for its final
+LATE_FINAL_S = 8.0  # for this long after that, the same words with no new sound are that final
+FAINT_WAIT_S = 1.2  # faint talk that stops for this long is waiting for an answer
+# Talk on a crowded line ignores the conversation if it runs over so many of the agent's words, and
+# then either the caller speaks up or it goes on for this long.
+HEEDLESS_WORDS, HEEDLESS_S = 8, 18.0
+LONGEST_TURN_S = 120.0  # no turn stays open, and no words are held, for longer
 
 
-@dataclass(frozen=True, slots=True)
-class _Held:
+@dataclass(slots=True, eq=False)
+class _Words:
     text: str
-    burst: Burst
+    t: float  # of their arrival
+    start_t: float
+    end_t: float
+    voice: Burst | None = None
+    doubt: Literal["acknowledgement", "echo", "faint", "early"] | None = None
+    crowded: bool = False  # faint, while someone else was talking
+    grown: bool = False  # an interim that changed the one before it
+
+    @property
+    def passing(self) -> bool:
+        """Whether the agent may talk on through them."""
+        return self.doubt in ("acknowledgement", "echo")
 
 
 class Draft:
-    def __init__(self, caller: Caller, agent: Agent, acknowledgements: Collection[str]) -> None:
-        self._caller = caller
-        self._agent = agent
-        self._acknowledgements = words.Acknowledgements(acknowledgements)
-        self._held: list[_Held] = []
-        self._early = ""  # an interim that was used as a final, whose real final may yet come
-        self._echo = ""  # the echo with which the STT's unfinished utterance begins
-        self.finals: list[str] = []
-        self.interim = ""
-        self.only_answers = True  # nothing but a "yes" or its like to the agent's question
-        self.changed_t = 0.0
-        self.spoken_t = -math.inf  # when the latest words ended, as far as their sound tells
+    def __init__(self, states: States, caller: Caller, agent: Agent, phrases: Collection[str]) -> None:
+        self._states, self._caller, self._agent = states, caller, agent
+        self._acknowledgements = words.Acknowledgements(phrases)
+        self._echo = Echo(agent)
+        self._held: list[_Words] = []
+        self._committed: list[_Words] = []
+        self._interim: _Words | None = None
+        self._stand_in: _Words | None = None
+        self._notice_t = -math.inf  # when protected speech was last heard
+        self.expectation: ev.Expectation = "speech"
+
+    def see(self, event: ev.Event) -> Iterator[cmd.Command]:
+        self._echo.see(event)
+        match event:
+            case ev.Transcript():
+                yield from self._read(event)
+            case ev.Typed() if event.text.strip():
+                self._held.append(_Words(event.text.strip(), event.t, math.inf, event.t))  # said over nothing
+            case ev.WordHeard() if self._states.reply is Reply.PROTECTED:
+                self._notice_t = event.t
+            case ev.Expect():
+                self.expectation = event.expectation
+
+    def _read(self, transcript: ev.Transcript) -> Iterator[cmd.Command]:
+        caller, t = self._caller, transcript.t
+        source = caller.source_of(transcript)
+        voice = source if source and source.speech else None
+        text, echo = self._echo.split(transcript, voice) if words.is_speech(transcript.text) else ("", "")
+        said = self._weigh(replace(transcript, text=text), source) if text else None
+        if transcript.final and (said or not echo):
+            caller.transcribed(source, t)
+        if transcript.final and echo:
+            yield cmd.Ignore(t, echo, "echo")
+        before, self._interim = self._interim, None
+        if said is None or self._was_stood_in_for(said) or (said.crowded and not transcript.final):
+            return
+        if source and said.passing:
+            source.harmless_t = t
+        if transcript.final:
+            self._replace_stand_in(said)
+            self._held.append(said)
+        elif before and before.text == said.text:
+            self._interim = replace(before, voice=said.voice or before.voice)
+            return
+        else:
+            self._interim = replace(said, grown=before is not None)
+        caller.worded(t)
+
+    def _weigh(self, transcript: ev.Transcript, source: Burst | None) -> _Words:
+        caller, text, t = self._caller, transcript.text, transcript.t
+        end_t = min(source.end_t, t) if source else t - min(caller.latency_s, USUAL_LATENCY_S)
+        start_t = source.start_t if source else end_t - SHORTEST_WORD_S
+        said = _Words(text, t, start_t, end_t, source if source and source.speech else None)
+        faint = caller.is_faint(source, t)
+        said.crowded = faint and t < caller.crowded_t
+        likely = (transcript.p_backchannel or 0.0) >= SURE_BACKCHANNEL and len(words.tokens(text)) > 1
+        acknowledges = text in self._acknowledgements or (likely and not words.has_stop_word(text))
+        goes_on = source and self._states.floor is Floor.COMMITTED
+        if acknowledges and not (said.crowded or goes_on):
+            said.doubt = "acknowledgement"
+            wanted = self.expectation == "yes_no" or self._agent.invited(start_t)
+            if words.is_hum(text) and not wanted and (source is None or source.sounding):
+                said.start_t = t - LATEST_TRANSCRIPT_S  # with no sound of its own, it may have come late
+        elif said.voice and said.voice.fits_echo and self._echo.may_be(text, said.voice):
+            said.doubt = "echo"
+        elif faint:
+            said.doubt = "faint"
+        return said
+
+    def _was_stood_in_for(self, said: _Words) -> bool:
+        guess = self._stand_in
+        return guess is not None and self._follows_unheard(said, guess) and words.same(guess.text, said.text)
+
+    def _replace_stand_in(self, final: _Words) -> None:
+        guess, self._stand_in = self._stand_in, None
+        if guess and (self._follows_unheard(final, guess) or words.begins(final.text, guess.text)):
+            self._held = [said for said in self._held if said is not guess]
+            self._committed = [said for said in self._committed if said is not guess]
+
+    def _follows_unheard(self, said: _Words, guess: _Words) -> bool:
+        return self._caller.quiet_t < guess.t + MISSING_FINAL_S and said.t < guess.t + LATE_FINAL_S
+
+    def settle(self, now: float, *, agent_busy: bool, closing: bool = False) -> Iterator[cmd.Command]:
+        """Resolve each doubt that the call has now decided."""
+        agent = self._agent
+        if self._interim and (closing or now >= self._interim_t):
+            if self._voiced_interim and not (closing and self._interim.t < self._caller.quiet_t):
+                self._held.append(self._interim)
+                self._stand_in = self._interim
+            self._interim = None
+        for said in list(self._held):
+            answers = said.passing and agent.invited(said.start_t)
+            if said.passing and not answers and agent.talked_through(said.start_t):
+                self._held.remove(said)
+                echo = said.doubt == "echo"
+                self._echo.transcribed |= echo
+                yield cmd.Ignore(now, said.text, "echo") if echo else cmd.Backchannel(now, said.text)
+            elif said.doubt == "faint" and self._heedless(now):
+                self._held.remove(said)
+                yield cmd.Ignore(now, said.text, "background")
+            elif closing or answers or (said.passing and not agent_busy) or now >= self._release_t(said):
+                said.doubt, said.crowded = None, False
+            elif said.doubt is None and self._is_early(said) and now < said.t + LONGEST_TURN_S:
+                said.doubt = "early"
+
+    def _is_early(self, said: _Words) -> bool:
+        asked = self._agent.asked_after(said.end_t) and not self._agent.invited(said.start_t)
+        return said.start_t < self._notice_t and asked
+
+    def _heedless(self, now: float) -> bool:
+        caller = self._caller
+        since_t = caller.crowded_since
+        if now >= caller.crowded_t or len(self._agent.words_since(since_t)) < HEEDLESS_WORDS:
+            return False
+        spoke_up = any(
+            b.start_t > since_t and b.speech and b.transcribed and not b.faint for b in caller.bursts
+        )
+        return spoke_up or self._held[-1].t > since_t + HEEDLESS_S
+
+    def _release_t(self, said: _Words) -> float:
+        """When doubted words become a turn, unless something is proved first."""
+        if said.doubt != "faint":
+            return said.t + LONGEST_TURN_S if said.doubt else math.inf
+        return min(said.t + LONGEST_TURN_S, max(self._caller.quiet_t + FAINT_WAIT_S, self._caller.crowded_t))
+
+    @property
+    def _voiced_interim(self) -> _Words | None:
+        interim = self._interim
+        return interim if interim and interim.voice else None
+
+    @property
+    def _interim_t(self) -> float:
+        """When the interim's final is given up."""
+        interim, patience_s = self._interim, self._caller.patience_s
+        if interim is None:
+            return -math.inf
+        if self._voiced_interim:
+            return max(interim.t, self._caller.quiet_t) + max(MISSING_FINAL_S, patience_s)
+        return interim.t + patience_s * (2 if interim.grown else 1)
+
+    @property
+    def _turn(self) -> list[_Words]:
+        """Sure words take the doubted ones with them, but for other people's talk that came after."""
+        if all(said.doubt for said in self._held):
+            return []
+        return self._held[: max(i for i, said in enumerate(self._held) if not said.crowded) + 1]
+
+    @property
+    def times(self) -> list[float]:
+        return [self._interim_t, self._caller.crowded_t, *map(self._release_t, self._held)]
+
+    @property
+    def sure(self) -> bool:
+        return bool(self._turn)
 
     @property
     def text(self) -> str:
-        held = [ack.text for ack in self._held] if self.interim else []
-        return " ".join(filter(None, [*self.finals, *held, self.interim]))
+        """The turn as it would be if the interim were final."""
+        interim = self._voiced_interim
+        counts = interim and (self._turn or interim.doubt != "faint")
+        return " ".join(said.text for said in ([*self._held, interim] if interim and counts else self._turn))
 
     @property
     def claims_floor(self) -> bool:
         """One interim word is often a misheard hum, so it needs its final or a second word."""
-        return bool(self.finals) or len(words.tokens(self.interim)) > 1 or words.has_stop_word(self.interim)
+        interim = self._voiced_interim
+        if self.sure or not (interim and interim.voice) or interim.doubt:
+            return self.sure
+        enough = len(words.tokens(interim.text)) > 1 or words.has_stop_word(interim.text)
+        return enough and not self._echo.may_be(interim.text, interim.voice)
 
     @property
-    def undecided(self) -> bool:
-        return bool(self._held)
+    def only_answers(self) -> bool:
+        return self.text in self._acknowledgements
+
+    @property
+    def interim_t(self) -> float | None:
+        """When the interim that is part of `text` came."""
+        return self._interim.t if self._interim and self._voiced_interim else None
+
+    def awaited_t(self, now: float) -> float:
+        """Until when more words may come, or faint ones prove to be the caller's."""
+        faint = [] if self.sure or now < self._caller.crowded_t else self._held
+        return max([self._interim_t, *(self._release_t(said) for said in faint if said.doubt == "faint")])
+
+    def holds_reply(self, now: float) -> bool:
+        """An acknowledgement does not, nor one interim with no voice: STTs make those of nothing."""
+        interim = self._interim
+        talks = interim and not interim.passing and (self._voiced_interim or interim.grown)
+        faint = any(said.doubt == "faint" for said in self._held)
+        return bool(talks) or (faint and now >= self._caller.crowded_t)
+
+    @property
+    def unheard_t(self) -> float:
+        """When the turn ended, if its last words had no voice behind them."""
+        turn = self._turn
+        return turn[-1].end_t if turn and not turn[-1].voice else -math.inf
+
+    @property
+    def cut_short(self) -> Burst | None:
+        """The voice behind a stand-in that came too early to hold its last word."""
+        guess = self._stand_in
+        early = guess and guess.voice and guess in self._turn and guess.t < guess.voice.end_t
+        return guess.voice if guess and early else None
 
     def take(self) -> str:
-        text = " ".join(self.finals)
-        self.finals, self.only_answers = [], True
-        return text
+        self._committed = self._turn
+        del self._held[: len(self._committed)]
+        return " ".join(said.text for said in self._committed)
 
-    def read(self, transcript: ev.Transcript, step: Step, *, continuing: bool) -> None:
-        """Sort a transcript. `continuing` says that the agent has not yet answered the last turn."""
-        text = transcript.text.strip() if words.is_speech(transcript.text) else ""
-        soft = self._acknowledges(text, transcript.p_backchannel)
-        burst = self._caller.source_of(transcript, _longest_s(text) if soft else math.inf)
-        self._caller.note(transcript, burst)
-        self.interim = ""
-        text = self._without_repeats(text, transcript.final)
-        if text:
-            text = self._callers_part(text, transcript, burst, step)
-        if not text:
-            return
-        soft = self._acknowledges(text, transcript.p_backchannel)
-        start_t = burst.start_t if burst else step.now - self._caller.stt_latency_s - 0.3
-        answers = soft and start_t >= self._agent.question_t - 0.1
-        if not soft or answers or (continuing and burst and start_t > self._agent.last_word_t):
-            self._claim(text, transcript.final, burst, step, answers=answers)
-        elif burst:
-            burst.harmless_t = step.now
-            if transcript.final:
-                self._held.append(_Held(text, burst))
-        elif transcript.final:
-            # With no sound to date it, it may be a late transcript of something said over the agent.
-            since_s = step.now - self._agent.last_word_t
-            late = since_s < (ECHO_DELAY_S if words.same(text, "yes") else LATEST_TRANSCRIPT_S)
-            if late or self._agent.busy:
-                step.emit(cmd.Backchannel(step.now, text))
-            else:
-                self._claim(text, True, None, step)
-
-    def settle(self, step: Step, *, closing: bool = False) -> None:
-        """Decide what time has decided: held acknowledgements, and an interim with no final."""
-        if self.interim and (closing or self._final_is_overdue(step)):
-            text, self.interim = self.interim, ""
-            self._claim(text, True, None, step, answers=self.only_answers)
-            self._early = f"{self._early} {text}".strip()
-        while self._held and not self.interim:
-            ack = self._held[0]
-            over_agent = self._over_agent(ack.burst)
-            if not (closing or self._nothing_follows(ack, step, over_agent)):
-                break
-            self._held.pop(0)
-            if over_agent:
-                step.emit(cmd.Backchannel(step.now, ack.text))
-            else:
-                self._add(ack.text, ack.burst, step)
-
-    def _acknowledges(self, text: str, p_backchannel: float | None) -> bool:
-        if text in self._acknowledgements:
-            return True
-        sure = (p_backchannel or 0.0) >= SURE_BACKCHANNEL
-        return sure and len(words.tokens(text)) > 1 and not words.has_stop_word(text)
-
-    def _without_repeats(self, text: str, final: bool) -> str:
-        early = words.tokens(self._early)
-        if final:
-            self._early = ""
-        written = words.split(text)
-        count = 0
-        while count < len(written):
-            prefix = words.tokens("".join(written[: count + 1]))
-            if prefix != early[: len(prefix)]:
-                break
-            count += 1
-        return "".join(written[count:]).strip() if early else text
-
-    def _callers_part(self, text: str, transcript: ev.Transcript, burst: Burst | None, step: Step) -> str:
-        agent, now = self._agent, step.now
-        end_t = min(burst.end_t, now) if burst else now - self._caller.stt_latency_s
-        own, ignored = text, ""
-        if self._echo and burst:
-            own, ignored = words.after_echo(text, self._echo, agent.words_since(burst.start_t - 1.5))
-        elif end_t < agent.last_word_t + ECHO_DELAY_S:
-            start_t = burst.start_t if burst else end_t - _longest_s(text)
-            # A caller who names one of the agent's options repeats its words too, but later.
-            own, ignored = words.split_echo(text, agent.words_since(start_t - ECHO_DELAY_S))
-        echoing = now - self._caller.echo_t < 2 * self._caller.stt_patience_s
-        if echoing and not (burst and (burst.speech or words.has_stop_word(own))):
-            own, ignored = "", text  # the detector heard no other speech, however the STT has written this
-        self._echo = ignored if not transcript.final and text.startswith(ignored) else ""
-        if ignored and transcript.final:
-            step.emit(cmd.Ignore(now, ignored, "echo"))
-        background = now - self._caller.background_t < LATEST_TRANSCRIPT_S
-        # With the agent idle it may be a caller who has become quieter, unless it also talked over the agent.
-        heedless = agent.busy or self._caller.background_since < agent.last_word_t - 1.0
-        if own and background and heedless and not (burst and burst.speech):
-            if transcript.final:
-                step.emit(cmd.Ignore(now, own, "background"))
-            return ""
-        if burst and not own:
-            burst.harmless_t = now
-        return own
-
-    def _claim(
-        self, text: str, final: bool, burst: Burst | None, step: Step, *, answers: bool = False
-    ) -> None:
-        self.only_answers = answers and (self.only_answers or not self.finals)
-        self.changed_t = self._caller.wordless_since = step.now
-        if not final:
-            self.interim = text
-            return
-        for ack in self._held:
-            after_agent = step.now - self._agent.last_word_t < LATEST_TRANSCRIPT_S
-            if ack.burst is burst and after_agent and not self._over_agent(burst):
-                # The burst has words of its own, so these were said earlier and came late.
-                step.emit(cmd.Backchannel(step.now, ack.text))
-            else:
-                self.finals.append(ack.text)
-        self._held.clear()
-        self._add(text, burst, step)
-
-    def _add(self, text: str, burst: Burst | None, step: Step) -> None:
-        self.finals.append(text)
-        if burst is None:
-            self.spoken_t = step.now - self._caller.stt_latency_s
-        elif not burst.sounding:
-            self.spoken_t = burst.end_t
-
-    def _over_agent(self, burst: Burst) -> bool:
-        return self._agent.busy or self._agent.last_word_t > burst.start_t
-
-    def _final_is_overdue(self, step: Step) -> bool:
-        speech = self._caller.last_speech
-        quiet_t = max(self.changed_t, speech.end_t if speech else -math.inf)
-        return step.reached(min(quiet_t + 2 * self._caller.stt_patience_s, self.changed_t + 5.0))
-
-    def _nothing_follows(self, ack: _Held, step: Step, over_agent: bool) -> bool:
-        caller, burst = self._caller, ack.burst
-        if not over_agent and not burst.sounding and burst.length_s(step.now) <= _longest_s(ack.text):
-            return True
-        followers = [b for b in caller.bursts if burst.start_t <= b.start_t <= burst.end_t + JOIN_S]
-        last = followers[-1] if followers else burst
-        wait_s = max(JOIN_S, caller.stt_patience_s) if last is not burst or not over_agent else JOIN_S
-        return step.reached(min(last.end_t + wait_s, caller.noise_t))
-
-
-def _longest_s(text: str) -> float:
-    """About the longest that these words take to say."""
-    return 0.7 + 0.5 * len(words.tokens(text))
+    def take_back(self) -> None:
+        self._held[:0] = self._committed

@@ -5,6 +5,8 @@ from typing import Literal
 
 Preset = Literal["eager", "balanced", "patient"]
 Expectation = Literal["speech", "digits", "yes_no"]
+Prepared = Literal["nothing", "text", "speech"]
+"""How much of a reply the call's services can make in private."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,10 +19,14 @@ class SoundStarted:
 
 @dataclass(frozen=True, slots=True)
 class SpeechStarted:
-    """The sound in progress is speech, which began `ago_s` ago."""
+    """The sound in progress is speech, which began `ago_s` ago.
+
+    `faint` speech is much quieter than the caller has been. If it grows loud, this is said again.
+    """
 
     t: float
     ago_s: float = 0.0
+    faint: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,17 +38,38 @@ class SoundStopped:
 
 
 @dataclass(frozen=True, slots=True)
+class Murmur:
+    """A sound that began `ago_s` ago has ended. It was too weak to count as speech, but may have been."""
+
+    t: float
+    ago_s: float
+
+
+@dataclass(frozen=True, slots=True)
 class BackgroundSpeech:
-    """Someone much quieter than the caller is talking. Repeats while they go on."""
+    """Faint talk that the detector takes for someone else's. Repeats while it goes on."""
 
     t: float
 
 
 @dataclass(frozen=True, slots=True)
 class EchoHeard:
-    """The agent's own voice is coming back, and is being kept from the detector. Repeats while it does."""
+    """Sound that fits the agent's own voice, `delay_s` late, is being kept from the detector. Repeats.
+
+    `explains_sound` says that the sound in progress fits it too, as when a loudspeaker is turned on.
+    """
 
     t: float
+    delay_s: float = 0.0
+    explains_sound: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class AudioLagging:
+    """The caller's audio has been judged only up to `heard_t`. None says that it has caught up."""
+
+    t: float
+    heard_t: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +80,20 @@ class Transcript:
     text: str
     final: bool = True
     p_backchannel: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Typed:
+    """Words from keys or from the application, which are never judged as speech."""
+
+    t: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class LanguageChanged:
+    t: float
+    language: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,15 +139,15 @@ class WordHeard:
 
 
 @dataclass(frozen=True, slots=True)
-class QuestionEnding:
-    """Playback has reached the last second of a question."""
+class ReplyEnded:
+    """The agent has nothing more to play: it finished, failed, or was cut by the application."""
 
     t: float
 
 
 @dataclass(frozen=True, slots=True)
-class ReplyEnded:
-    """The agent has nothing more to play: it finished, failed, or was cut by the application."""
+class ToolsRequested:
+    """The LLM wants to run tools, and they will start unless the answer is an `Interrupt`."""
 
     t: float
 
@@ -125,6 +166,7 @@ class ToolStarted:
 class ToolFinished:
     t: float
     call_id: str
+    wants_reply: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,14 +203,17 @@ class CallEnded:
     t: float
 
 
-VoiceEvent = SoundStarted | SpeechStarted | SoundStopped | BackgroundSpeech | EchoHeard
+VoiceEvent = SoundStarted | SpeechStarted | SoundStopped | Murmur | BackgroundSpeech | EchoHeard
 AgentEvent = (
-    ReplyStarted | PlaybackStarted | WordHeard | QuestionEnding | ReplyEnded | ToolStarted | ToolFinished
+    ReplyStarted | PlaybackStarted | WordHeard | ReplyEnded | ToolsRequested | ToolStarted | ToolFinished
 )
 Event = (
     VoiceEvent
     | AgentEvent
+    | AudioLagging
     | Transcript
+    | Typed
+    | LanguageChanged
     | Evidence
     | BargeIn
     | CandidateLost

@@ -1,9 +1,8 @@
-"""What the controller needs to know about text: acknowledgements, questions, echo, sameness."""
+"""What the controller needs to know about text: acknowledgements, questions, sameness."""
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Collection
 
 _ENGLISH = (
     "mm-hm, mhm, mm, hm, uh-huh, aha, ah, oh, uh, um, er, yeah, yes, yep, yup, ya, yea, okay, ok, kay, "
@@ -18,6 +17,8 @@ _OTHER_LANGUAGES = (
 ACKNOWLEDGEMENTS = frozenset(f"{_ENGLISH}, {_OTHER_LANGUAGES}".split(", "))
 
 _STOP_WORDS = frozenset({"stop", "wait", "no", "nope", "hold", "sorry", "what", "pardon", "cancel", "but"})
+_HUM = re.compile(r"[mhua]+|o+h+")
+_CLOSERS = " \n\"'”’)*_"
 _HUMMED_NO = re.compile(r"\b(?:uh-uh|mm-mm)\b", re.I)
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Chinese characters, each taken as a word
 _WRITTEN_WORD = re.compile(rf"\s*(?:[{_UNSPACED}][^\w\s]*|[^\s{_UNSPACED}]+)")
@@ -40,17 +41,29 @@ def same(a: str, b: str) -> bool:
     return tokens(a) == tokens(b)
 
 
+def begins(text: str, start: str) -> bool:
+    return tokens(text)[: len(tokens(start))] == tokens(start)
+
+
+def is_hum(text: str) -> bool:
+    return all(map(_HUM.fullmatch, tokens(text)))
+
+
 def is_speech(text: str) -> bool:
     """False for punctuation alone, and for tags such as "[cough]" that some STTs write."""
     return any(character.isalnum() for character in _SOUND_TAG.sub("", text))
 
 
 def is_question(text: str) -> bool:
-    return text.rstrip(" \n\"'”’)*_").endswith(("?", "？", "؟"))
+    return text.rstrip(_CLOSERS).endswith(("?", "？", "؟"))
+
+
+def ends_sentence(text: str) -> bool:
+    return text.rstrip(_CLOSERS).endswith(tuple(".!?。！？؟।"))
 
 
 def ends_phrase(text: str) -> bool:
-    return text.rstrip(" \n\"'”’)*_").endswith(tuple(".,!?;:…。，、！？؟।"))
+    return text.rstrip(_CLOSERS).endswith(tuple(".,!?;:…。，、！？؟।"))
 
 
 def has_stop_word(text: str) -> bool:
@@ -76,34 +89,4 @@ class Acknowledgements:
     @staticmethod
     def _spelling(text: str) -> tuple[str, ...]:
         # Only hums are drawn out in writing; squeezing every word would make "god" of "good".
-        hum = re.compile(r"[mhua]+|o+h+")
-        return tuple(re.sub(r"(.)\1+", r"\1", w) if hum.fullmatch(w) else w for w in tokens(text))
-
-
-def after_echo(text: str, echo: str, played: Sequence[str]) -> tuple[str, str]:
-    """Like `split_echo`, for a transcript whose last interim was `echo`. The STT may have revised that."""
-    written = split(text)
-    heard, known, spoken = ([tokens(word) for word in side] for side in (written, split(echo), played))
-    runs = SequenceMatcher(None, heard[: len(known) + 1], known, autojunk=False).get_matching_blocks()[:-1]
-    end = runs[-1].a + runs[-1].size if 2 * sum(run.size for run in runs) >= len(known) else 0
-    # The interim lags, so more echo may follow it. Each word that was played comes back only once.
-    unheard = [word for word in spoken if word not in known[-6:]]
-    while 0 < end < len(heard) and heard[end] in unheard:
-        del unheard[: unheard.index(heard[end]) + 1]
-        end += 1
-    return "".join(written[end:]).strip(), "".join(written[:end]).strip()
-
-
-def split_echo(text: str, played: Sequence[str]) -> tuple[str, str]:
-    """Separate a transcript into the caller's words and a repetition of the words just `played`."""
-    written = split(text)
-    heard = ["".join(tokens(word)) for word in written]
-    spoken = ["".join(tokens(word)) for word in played]
-    runs = SequenceMatcher(None, heard, spoken, autojunk=False).get_matching_blocks()
-    echoed = {run.a + i for run in runs if run.size >= min(2, len(heard)) for i in range(run.size)}
-    own = "".join(word for i, word in enumerate(written) if i not in echoed).strip()
-    if has_stop_word(own):
-        return own, "".join(written[i] for i in sorted(echoed)).strip()
-    if len(echoed) >= 0.7 * len(written):  # the rest is echo that the STT misheard
-        return "", text
-    return text, ""
+        return tuple(re.sub(r"(.)\1+", r"\1", w) if _HUM.fullmatch(w) else w for w in tokens(text))

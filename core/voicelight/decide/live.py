@@ -107,7 +107,7 @@ class LiveDecider:
         if engine := await self._in_thread(self._decider.load):
             self._memory.whole_call = engine.shares_prefix
             if engine.hears:
-                self._conversation.listener.judge.use(self._memory)
+                self._conversation.use(self._memory)
 
     def _see(self, record: Record) -> None:
         self._memory.see(record)

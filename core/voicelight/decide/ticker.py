@@ -42,7 +42,7 @@ class Ticker:
             pause, speech = self._pause, self._speech
             if TURN_STATE in self._questions and pause and not (self._verdict and self._verdict[0] is pause):
                 await self._judge_pause(pause)
-            elif BARGE_IN in self._questions and speech and self._conversation.playout.playing:
+            elif BARGE_IN in self._questions and speech and self._conversation.playing:
                 await self._judge_overlap(speech)
             await asyncio.sleep(due_t - self._conversation.now)
 

@@ -3,20 +3,22 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from voicelight.audio import SAMPLE_RATE, Resampler, Samples
+from voicelight.control import commands as cmd
 from voicelight.control import events as ev
-from voicelight.control.commands import Score
 from voicelight.control.config import Config
 from voicelight.evidence import shuttle
 from voicelight.evidence.ending import judge
+from voicelight.evidence.lag import LAGGING_S, Lag
 from voicelight.evidence.voice.detector import VoiceDetector
 from voicelight.evidence.voice.echo import EchoGate
 
@@ -25,14 +27,18 @@ logger = logging.getLogger(__name__)
 LONGEST_BACKLOG_S = 30.0
 AUDIO_IDLE_S = 0.5  # with no audio for this long, the caller is taken to be silent
 WORDING_PATIENCE_S = 0.05
-ECHO_EVERY_HOPS = 6
+OVERLOADED_S = 1.5  # of lag
 
 _MODEL_THREADS = ThreadPoolExecutor(thread_name_prefix="voicelight-models")
 
 
+class Fail(Protocol):
+    def __call__(self, message: str, *, once: str) -> None: ...
+
+
 async def load(config: Config | None = None) -> None:
     """Open the weights that all calls share, so that the first call starts as fast as the rest."""
-    await asyncio.to_thread(judge.load, config or Config())
+    await asyncio.to_thread(judge.open_models, config or Config())
 
 
 class Listener:
@@ -43,8 +49,8 @@ class Listener:
         config: Config,
         *,
         clock: Callable[[], float],
-        report: Callable[[ev.Event], None],
-        fail: Callable[[str], None],
+        report: Callable[[ev.Event], object],
+        fail: Fail,
     ) -> None:
         self.judge = judge.Judge(config)
         self.agent_speaking = False
@@ -55,13 +61,15 @@ class Listener:
         self._audio: deque[Samples] = deque()
         self._backlog = 0
         self._audio_s = self._arrived_t = 0.0
-        self._sounding = self._broken = False
+        self._sounding = False
+        self._lag = Lag()
+        self._heard_t: float | None = None  # as last reported
         self._has_audio = asyncio.Event()
         self._transcripts: asyncio.Queue[tuple[str, bool, str | None]] = asyncio.Queue()
-        self._request: Score | None = None
+        self._request: cmd.Score | None = None
         self._stt_ended_t: float | None = None
         self._has_request = asyncio.Event()
-        self._remote: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        self._remote: list[Callable[[], Awaitable[None]]] = []
         if config.server:
             from voicelight.evidence.client.link import Link  # needs the serve extra
 
@@ -69,11 +77,26 @@ class Listener:
             self.judge.acoustic = link.serve(self.judge.acoustic)
             self._remote.append(link.run)
 
-    def lanes(self) -> list[Coroutine[Any, Any, None]]:
-        return [self._detect(), self._read(), self._score(), *(run() for run in self._remote)]
+    def lanes(self) -> list[Callable[[], Awaitable[None]]]:
+        return [self._detect, self._read, self._score, *self._remote]
 
     def hear(self, samples: Samples, rate: int) -> None:
-        self._audio.append(self._resampler.push(samples, rate))
+        self._lag.arrived(len(samples) / rate, self._clock())
+        self._queue(self._resampler.push(samples, rate))
+        self.check_lag()
+
+    def check_lag(self) -> None:
+        """Report that the audio is being judged late, has got further, or has caught up."""
+        now, before = self._clock(), self._heard_t
+        heard_t = self._lag.heard_t(now)
+        if (late_s := self._lag.waiting_s(now)) > OVERLOADED_S:
+            self._fail(f"overloaded: the caller's audio is judged {late_s:.1f} s late", once="overload")
+        if heard_t != before and (heard_t is None or before is None or heard_t - before > LAGGING_S):
+            self._heard_t = heard_t
+            self._report(ev.AudioLagging(now, heard_t))
+
+    def _queue(self, samples: Samples) -> None:
+        self._audio.append(samples)
         self._backlog += len(self._audio[-1])
         while self._backlog > LONGEST_BACKLOG_S * SAMPLE_RATE and len(self._audio) > 1:
             self._backlog -= len(self._audio.popleft())
@@ -85,57 +108,74 @@ class Listener:
         """Note audio that starts to play to the caller at `at_t`."""
         self._echo.played(samples, rate, at_t)
 
-    def read(self, text: str, *, final: bool, over: str | None) -> None:
+    def read(self, text: str, *, final: bool, language: str | None, over: str | None) -> None:
         """Pass on a transcript. `over` is what the agent was saying, if the words overlap it."""
+        if language and language != self.judge.language:
+            self.judge.language = language
+            self._report(ev.LanguageChanged(self._clock(), str(language)))
         self._transcripts.put_nowait((text, final, over))
 
     async def caught_up(self) -> None:
         await self._transcripts.join()
 
-    def score(self, request: Score) -> None:
-        """Ask for a score. A request that has not begun is replaced."""
-        self._request = request
-        self._has_request.set()
+    def follow(self, command: cmd.Command) -> None:
+        if isinstance(command, cmd.StartTurn):
+            self.judge.start_turn()
+        elif isinstance(command, cmd.Score):
+            self._request = command  # in place of any that has not begun
+            self._has_request.set()
 
     def stt_ended_turn(self) -> None:
         self._stt_ended_t = self._clock()
         self._has_request.set()
 
+    async def _await_audio(self) -> None:
+        for _ in range(2):  # one of these also times out when it is the event loop that has stalled
+            with suppress(TimeoutError):
+                async with asyncio.timeout(AUDIO_IDLE_S / 2):
+                    await self._has_audio.wait()
+                    return
+        self._lag.went_silent()
+        self.check_lag()
+        if self._sounding:
+            self._queue(np.zeros(round(AUDIO_IDLE_S * SAMPLE_RATE), np.float32))
+        await self._has_audio.wait()
+
     async def _detect(self) -> None:
         while True:
-            try:
-                async with asyncio.timeout(AUDIO_IDLE_S if self._sounding else None):
-                    await self._has_audio.wait()
-            except TimeoutError:
-                self.hear(np.zeros(round(AUDIO_IDLE_S * SAMPLE_RATE), np.float32), SAMPLE_RATE)
+            await self._await_audio()
             self._has_audio.clear()
-            samples, arrived_t = np.concatenate(self._audio), self._arrived_t
+            samples, arrived_t, received_s = (
+                np.concatenate(self._audio),
+                self._arrived_t,
+                self._lag.received_s,
+            )
             self._audio.clear()
             self._backlog = 0
             try:
                 events = await shuttle.run(partial(self._push, samples, arrived_t))
             except Exception as error:
-                if not self._broken:
-                    self._fail(f"voice detection failed, so turns follow transcripts alone: {error!r}")
+                self._fail(
+                    f"voice detection failed, so turns follow transcripts alone: {error!r}", once="voice"
+                )
                 events = [ev.SoundStopped(self._audio_s)] if self._sounding else []
-                self._broken = True
             now = self._clock()
             for event in events:
                 if isinstance(event, ev.BackgroundSpeech | ev.EchoHeard):
                     self._report(replace(event, t=now))
                     continue
-                self._sounding = not isinstance(event, ev.SoundStopped)
+                if not isinstance(event, ev.Murmur):
+                    self._sounding = not isinstance(event, ev.SoundStopped)
                 age_s = (self._audio_s - event.t) + (now - arrived_t)
                 self._report(replace(event, t=now, ago_s=event.ago_s + age_s))
+            self._lag.judged_s = received_s
 
     def _push(self, samples: Samples, arrived_t: float) -> list[ev.VoiceEvent]:
         self._audio_s += len(samples) / SAMPLE_RATE
         self.judge.hear(samples, agent_speaking=self.agent_speaking)
-        before = self._echo.masked // ECHO_EVERY_HOPS
         events = self._detector.push(samples, self._echo.push(samples, arrived_t, sounding=self._sounding))
-        if self._echo.masked // ECHO_EVERY_HOPS > before:
-            events.append(ev.EchoHeard(self._audio_s))
-        return events
+        echo = self._echo.report(self._audio_s)
+        return [echo, *events] if echo else events
 
     async def _read(self) -> None:
         loop = asyncio.get_running_loop()
@@ -148,8 +188,8 @@ class Listener:
                     p_backchannel = await asyncio.wait_for(job, WORDING_PATIENCE_S)
                 except Exception:
                     self.judge.failures["backchannel"] += 1
-            self._report(ev.Transcript(self._clock(), text, final, p_backchannel))
             self._transcripts.task_done()
+            self._report(ev.Transcript(self._clock(), text, final, p_backchannel))
 
     async def _score(self) -> None:
         loop = asyncio.get_running_loop()

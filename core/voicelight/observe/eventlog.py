@@ -19,17 +19,24 @@ from pydantic import BaseModel, TypeAdapter
 
 from voicelight import audio
 from voicelight.control import words
-from voicelight.control.candidates import Prepared
 from voicelight.control.commands import Command
 from voicelight.control.config import Config, check_choice
 from voicelight.control.controller import Controller
-from voicelight.control.events import Event, Preset, PresetChanged, Tick
+from voicelight.control.events import Event, Prepared, Preset, PresetChanged, Tick
 from voicelight.latency import Latency
 from voicelight.playout import Cut
 
-VERSION = 1
+VERSION = 2  # has more kinds of record than format 1, which is read as it is
 
-Record = Event | Command | Cut | Latency
+
+@dataclass(frozen=True, slots=True)
+class QuestionEnding:
+    """Playback reached the last second of a question. Only format 1 has it."""
+
+    t: float
+
+
+Record = Event | Command | Cut | Latency | QuestionEnding
 
 _NAMES = {kind: re.sub(r"(?<!^)(?=[A-Z])", "_", kind.__name__).lower() for kind in get_args(Record)}
 _KINDS = {name: kind for kind, name in _NAMES.items()}
@@ -42,7 +49,7 @@ class _Options(BaseModel):
     preset: Preset
     language: str
     acknowledgements: list[str]
-    bridges: list[str]
+    bridges: list[str] | None
     reply_timeout_s: float
     tool_timeout_s: float
     max_tool_rounds: int
@@ -77,7 +84,7 @@ class EventLog:
                 self._wav.setparams((1, 2, audio.SAMPLE_RATE, 0, "NONE", ""))
             self._files = files.pop_all()
         options = {name: getattr(config, name) for name in _Options.model_fields}
-        options |= {"acknowledgements": sorted(config.acknowledgements), "bridges": [*config.bridge_phrases]}
+        options["acknowledgements"] = sorted(config.acknowledgements)
         self._write({"type": "voicelight_log", "version": VERSION, "prepares": prepares, "config": options})
 
     def write(self, item: Record) -> None:
@@ -123,13 +130,13 @@ def read(path: Path) -> LoggedCall:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     try:
         header = json.loads(lines[0][1])
-        if (version := header["version"]) == VERSION:
+        if (version := header["version"]) in (1, VERSION):
             config = Config(**dict(_Options(**header["config"])))
             check_choice("prepares", header["prepares"], Prepared)
     except (IndexError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a VoiceLight event log") from error
-    if version != VERSION:
-        raise ValueError(f"{path} has log format {version}, and this release reads format {VERSION}")
+    if version not in (1, VERSION):
+        raise ValueError(f"{path} has log format {version}, and this release reads formats up to {VERSION}")
     adapters = {name: TypeAdapter(kind) for name, kind in _KINDS.items()}
     records: list[Record] = []
     for number, line in lines[1:]:

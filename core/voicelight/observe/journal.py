@@ -3,20 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from inspect import isawaitable
-from typing import Protocol
 
 from voicelight.audio import Samples
-from voicelight.control.candidates import Prepared
 from voicelight.control.config import Config
+from voicelight.control.events import Prepared
+from voicelight.evidence.listener import Fail
 from voicelight.observe import telemetry
 from voicelight.observe.eventlog import EventLog, Record
 from voicelight.observe.stopwatch import Stopwatch
 
 Subscriber = Callable[[Record], object]
-
-
-class Fail(Protocol):
-    def __call__(self, message: str, *, once: str) -> None: ...
 
 
 class Journal:

@@ -9,6 +9,7 @@ from typing import Generic, TypeAlias
 import numpy as np
 
 from voicelight.audio import Samples
+from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.playout.position import Position
 from voicelight.playout.utterance import Cue, Due, Heard, Utterance
@@ -16,16 +17,21 @@ from voicelight.playout.utterance import Cue, Due, Heard, Utterance
 DUCKED = 10 ** (-15 / 20)
 FADE_S = 0.015
 LONGEST_LEAD_S = 0.07
+DEPTH_S = 0.21  # about all that a native audio queue takes without blocking
 _STARVED_S = 0.1  # a TTS that has sent nothing for this long will not fill the chunk
 
 
 @dataclass(frozen=True, slots=True)
 class Chunk(Generic[Cue]):
-    """Audio to send now. Report its `mark`, if it has one, when it has been written or played."""
+    """Audio to send now. Report its `mark`, if it has one, when it has been written or played.
+
+    `confirmed` says that the listener has promised to report marks.
+    """
 
     samples: Samples
     mark: int | None
     utterance: Utterance[Cue]
+    confirmed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +50,7 @@ class Finished(Generic[Cue]):
 
 @dataclass(frozen=True, slots=True)
 class Recall:
-    """Drop what the transport holds, and report it to `Playout.rewind`. Only a deep playout asks."""
+    """Drop what the transport holds, and answer with `rewind`. Only a deep playout asks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,35 +65,46 @@ class Cut:
 Output: TypeAlias = Chunk[Cue] | Heard | Due[Cue] | Sent[Cue] | Finished[Cue] | Recall
 
 
-class Playout(Generic[Cue]):
-    """A queue of utterances and cues. No I/O and no clock: the driver calls `advance` at `deadline`.
+@dataclass(frozen=True, slots=True)
+class Line:
+    """What a transport takes.
 
-    `lead_s` is how long before the transport runs dry the next chunk is sent. It is the price of
-    every duck, so it starts small, and grows only while the driver is seen to wake late.
+    `lead_s` is how long before it runs dry the next chunk is sent. That is the price of every duck, so
+    it starts small, and grows only while the driver is seen to wake late.
 
-    A transport that can hand audio back is given `depth_s` of it while the gain is full, which rides
-    out a stall. A duck then recalls that audio and sends it anew.
+    One that `recalls` can hand audio back. It is kept deep while the gain is full, which rides out a
+    stall. A duck then recalls that audio and sends it anew.
     """
 
-    def __init__(
-        self, rate: int, *, chunk_s: float = 0.02, lead_s: float = 0.025, depth_s: float = 0.0
-    ) -> None:
-        self.rate = rate
-        self.position = Position(rate)
+    rate: int
+    chunk_s: float = 0.02
+    lead_s: float = 0.025
+    recalls: bool = False
+
+
+class Playout(Generic[Cue]):
+    """A queue of utterances and cues. No I/O and no clock: the driver calls `advance` at `deadline`."""
+
+    def __init__(self, line: Line) -> None:
+        self._line, self.rate = line, line.rate
+        self.position = Position(line.rate)
         self.deadline = math.inf
-        self.opener: Utterance[Cue] | None = None
-        self._size = round(rate * chunk_s)
-        self._least_lead_s = self._lead_s = lead_s
-        self._depth_s = depth_s
+        self.expecting = False
+        """Whether the LLM may add more."""
+        self.replying = False
+        """Whether a reply has begun, and not yet been reported as ended."""
+        self.held: cmd.Interrupt | None = None
+        """Why nothing more is released until `cut`."""
+        self._size = round(line.rate * line.chunk_s)
+        self._lead_s = line.lead_s
         self._queue: deque[Utterance[Cue] | Due[Cue]] = deque()
-        self._gain = self._target = 1.0
-        self._held = False
+        self._gain = self._wanted = 1.0
         self._restart()
 
     def _restart(self) -> None:
         self._cursor = 0
         self._all_sent = False
-        self._question: object = None
+        self._interruptible: bool | None = None  # as last reported
         self._seen, self._grew_t = 0, 0.0
         self._audible_until = -math.inf
         self._deep = False
@@ -96,16 +113,17 @@ class Playout(Generic[Cue]):
     def add_utterance(self, *, interruptible: bool = True, remembered: bool = True) -> Utterance[Cue]:
         utterance: Utterance[Cue] = Utterance(self.rate, interruptible=interruptible, remembered=remembered)
         self._queue.append(utterance)
+        self.replying = True
         return utterance
 
     def open_with(self, samples: Samples, rate: int) -> bool:
         """Put a sound with no words ahead of the reply, unless that already has audio."""
-        if any(utterance.length for utterance in self.utterances):
+        if self.held or any(utterance.length for utterance in self.utterances):
             return False
-        self.opener = Utterance(self.rate, remembered=False)
-        self.opener.add_audio(samples, rate)
-        self.opener.close()
-        self._queue.appendleft(self.opener)
+        opener = self.add_utterance(remembered=False)
+        opener.add_audio(samples, rate)
+        opener.close()
+        self._queue.rotate()
         return True
 
     def add_cue(self, cue: Cue) -> None:
@@ -119,23 +137,30 @@ class Playout(Generic[Cue]):
     def playing(self) -> bool:
         return self._cursor > 0
 
-    def set_gain(self, gain: float) -> None:
-        """Fade to `gain`. At zero the audio waits."""
-        self._target = gain
+    def expect(self, more: bool) -> None:
+        self.expecting = more
+        self.replying |= more
 
-    def hold(self) -> None:
-        """Fade out, and release nothing more until `cut`."""
-        self._held, self._target = True, 0.0
+    def follow(self, command: cmd.Command) -> None:
+        """Fade as the controller has decided. In a pause the audio waits."""
+        match command:
+            case cmd.Duck() | cmd.Pause() | cmd.Resume():
+                self._wanted = {cmd.Duck: DUCKED, cmd.Pause: 0.0, cmd.Resume: 1.0}[type(command)]
+            case cmd.Interrupt():
+                self.held, self._wanted = command, 1.0
+            case cmd.Respond():
+                self.expect(True)
+                if command.ends_bridge and self.playing and not self.utterances[0].remembered:
+                    self.utterances[0].wrap_up(self._cursor)
+
+    @property
+    def _target(self) -> float:
+        return 0.0 if self.held else self._wanted
 
     @property
     def silent_t(self) -> float:
         """When the last sound sent so far will have played."""
         return self._audible_until
-
-    def wrap_up(self) -> None:
-        """Have the utterance now playing end at its next phrase boundary."""
-        if self._queue and isinstance(head := self._queue[0], Utterance) and head.interruptible:
-            head.wrap_up(self._cursor)
 
     def rewind(self, unplayed_s: float, now: float) -> None:
         """The transport has dropped the last `unplayed_s` that it was sent."""
@@ -143,12 +168,13 @@ class Playout(Generic[Cue]):
             self._cursor = self.position.rewind(unplayed_s, now)
             self._all_sent = False
 
-    def cut(self, now: float, *, heard: bool = True) -> tuple[Cut | None, list[Heard], list[Cue]]:
+    def cut(self, now: float) -> tuple[Cut | None, list[Heard], list[Cue]]:
         """Drop all that is interruptible. Returns the cut, the words just heard, and the dropped cues."""
         head = self._queue[0] if self._queue else None
         released: list[Heard | Due[Cue]] = []
         if isinstance(head, Utterance) and head.interruptible:
-            released = head.release(self.position.heard(now)) if heard else []
+            taken_back = self.held and self.held.reason == "continuation"
+            released = [] if taken_back else head.release(self.position.heard(now))
             self.position.restart(cleared=True)
             self._restart()
         dropped = [u for u in self.utterances if u.interruptible]
@@ -157,38 +183,36 @@ class Playout(Generic[Cue]):
         for item in self._queue:
             if isinstance(item, Utterance) and item.interruptible:
                 cues += item.cues
+                item.over = True
             elif isinstance(item, Utterance) or kept:  # cues keep their place behind what is kept
                 kept.append(item)
             else:
                 cues.append(item.cue)
-        self._queue, self._held = kept, False
-        self._gain = self._target = 1.0
+        self._queue, self.held, self._gain = kept, None, 1.0
+        self.expecting, self.replying = False, bool(kept)
         cut = Cut(now, dropped[0].heard, " ".join(u.unheard for u in dropped).strip()) if dropped else None
         return cut, [item for item in released if isinstance(item, Heard)], cues
 
     def advance(self, now: float) -> Iterator[Output[Cue] | ev.AgentEvent]:
         """Yield all that is due. Lazy, so that what the consumer does about one item affects the next."""
         late_s = now - self.deadline if self.playing else 0.0
-        self._lead_s = min(LONGEST_LEAD_S, max(self._least_lead_s, self._lead_s - 0.0005, late_s + 0.01))
+        self._lead_s = min(LONGEST_LEAD_S, max(self._line.lead_s, self._lead_s - 0.0005, late_s + 0.01))
         self.deadline = math.inf
         while self._queue:
             head = self._queue[0]
             if isinstance(head, Due):
-                if self._held:
+                if self.held:
                     return
                 self._queue.popleft()
                 yield head
                 continue
             yield from self._send(head, now)
-            if self._held or not self._is_head(head):
+            if self.held or not self._is_head(head):
                 return
             heard = self.position.heard(now)
             yield from head.release(heard)
             if not self._is_head(head):
                 continue
-            if heard and (question := head.question_ending(heard)) and question is not self._question:
-                self._question = question
-                yield ev.QuestionEnding(now)
             if not (head.closed and self._all_sent and heard >= head.end):
                 if self._cursor > heard or self._cursor < head.end:
                     self.deadline = min(self.deadline, now + self._size / self.rate)
@@ -196,7 +220,11 @@ class Playout(Generic[Cue]):
             self._queue.popleft()
             self.position.restart(cleared=False)
             self._restart()
+            head.over = True
             yield Finished(head)
+        if self.replying and not (self.expecting or self.held):
+            self.replying = False
+            yield ev.ReplyEnded(now)
 
     def _is_head(self, utterance: Utterance[Cue]) -> bool:
         return bool(self._queue) and self._queue[0] is utterance
@@ -221,19 +249,19 @@ class Playout(Generic[Cue]):
             ahead = self.position.dry_t - now > self._lead_s + 1e-6
             patient = now < self._grew_t + _STARVED_S or (self._deep and ahead)
             starved = remaining < self._size and not complete and patient
-            if (paused and (self._held or not self.playing)) or (not paused and (starved or remaining <= 0)):
+            if (paused and (self.held or not self.playing)) or (not paused and (starved or remaining <= 0)):
                 self._gain = target if now >= self._audible_until else self._gain
                 return
-            self._deep |= self._depth_s > 0 and self._gain == target == 1.0 and now >= self._steady_t
-            lead_s = max(self._lead_s, self._depth_s) if self._deep else self._lead_s
+            self._deep |= self._line.recalls and self._gain == target == 1.0 and now >= self._steady_t
+            lead_s = max(self._lead_s, DEPTH_S) if self._deep else self._lead_s
             # A fade-out is sent at once: nothing could change it, and the cut is waiting for it.
-            if self.position.dry_t - now > lead_s + 1e-6 and not self._held:
+            if self.position.dry_t - now > lead_s + 1e-6 and not self.held:
                 self.deadline = self.position.dry_t - lead_s
                 return
-            first = not self.playing
-            chunk = self._chunk(head, target, now)
-            yield chunk
-            if first:
+            yield self._chunk(head, target, now)
+            # A tool may protect the speech that announced it.
+            if self._is_head(head) and self._interruptible != head.interruptible:
+                self._interruptible = head.interruptible
                 yield ev.PlaybackStarted(now, head.interruptible)
 
     def _chunk(self, head: Utterance[Cue], target: float, now: float) -> Chunk[Cue]:
@@ -256,4 +284,4 @@ class Playout(Generic[Cue]):
             self._steady_t = self.position.dry_t
         if len(source):
             self._audible_until = self.position.dry_t - duration_s + len(source) / self.rate
-        return Chunk(samples, mark, head)
+        return Chunk(samples, mark, head, self.position.acknowledged)

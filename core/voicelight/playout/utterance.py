@@ -11,7 +11,6 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from voicelight.audio import Resampler, Samples
-from voicelight.control import words
 from voicelight.playout.marks import Marks
 from voicelight.playout.script import Script, Word
 from voicelight.playout.timing import Timing
@@ -53,6 +52,8 @@ class Utterance(Generic[Cue]):
         self.remembered = remembered
         self.interruptible = interruptible
         self.closed = False
+        self.over = False
+        """Whether it has left the playout, heard to its end or cut."""
         self.length = 0
         self._buffer: Samples = np.zeros(rate, np.float32)
         self._resampler = Resampler(rate)
@@ -150,16 +151,6 @@ class Utterance(Generic[Cue]):
                 released += [] if word.unsaid else [Heard(word.text, self.remembered)]
             else:
                 return released
-
-    def question_ending(self, position: int) -> object | None:
-        """The word that ends the sentence now playing, if it is a question in its last second."""
-        for word in self._words():
-            end = word.end if word.start is None else min(word.end, word.start + 0.4 * self.rate)
-            if end > position + self.rate or word.text.rstrip().endswith((".", "!", "。")):
-                return None
-            if words.is_question(word.text):
-                return word
-        return None
 
     def _words(self) -> Iterator[Word]:
         audio = self._buffer[: self.length]

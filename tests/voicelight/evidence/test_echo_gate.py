@@ -7,7 +7,6 @@ from benchmarks.rig import speech, voices
 from benchmarks.rig.caller import ROOM_NOISE
 from benchmarks.rig.room import made_up_response
 from voicelight.audio import SAMPLE_RATE, resample
-from voicelight.evidence.listener import ECHO_EVERY_HOPS
 from voicelight.evidence.voice.echo import EchoGate
 from voicelight.evidence.voice.onset import HOP, HOP_S
 
@@ -61,6 +60,7 @@ def loud_hops(samples):
 def test_all_audible_echo_is_flagged(agent, echo, line):
     flags, gate = flags_of(echo, agent, **line)
     assert loud_hops(echo).sum() > 100 and flags[loud_hops(echo)].all() and not gate.idle
+    assert gate.report(4).delay_s == pytest.approx(0.25, abs=0.06)
 
 
 def test_echo_is_flagged_straight_after_the_microphone_was_muted(agent, echo):
@@ -79,7 +79,7 @@ def test_the_caller_is_not_flagged_over_echo(agent, echo):
 def test_a_line_with_no_echo_is_soon_left_alone(agent, noise):
     faint = placed(speech("Stop!").gain(-30).samples, 2.5)
     flags, gate = flags_of(noise * ROOM_NOISE[:SIZE] + faint, agent)
-    assert gate.idle and gate.masked < ECHO_EVERY_HOPS and not flags[round(1.5 / HOP_S) :].any()
+    assert gate.idle and not gate.report(4) and not flags[round(1.5 / HOP_S) :].any()
 
 
 def test_a_backlog_gets_a_flag_for_every_hop(agent):

@@ -68,10 +68,18 @@ def test_hops_flagged_as_echo_are_ignored(clip):
     assert VoiceDetector().push(clip.samples, [True] * (len(clip.samples) // HOP)) == []
 
 
-def test_much_quieter_talk_is_background_and_the_caller_is_still_heard(clip):
-    detector = VoiceDetector()
+def test_a_faint_remark_is_speech_and_sets_the_callers_level(clip):
+    detector, calm = VoiceDetector(), np.zeros(3 * SAMPLE_RATE, np.float32)
+    remarks = [detector.push(np.r_[at_level(clip.samples, db), calm]) for db in (-20, -40, -40)]
+    last = [[event for event in events if isinstance(event, SpeechStarted)][-1] for events in remarks]
+    assert [event.faint for event in last] == [False, True, False]
+
+
+def test_faint_talk_that_goes_on_is_background_and_the_caller_is_still_heard(clip):
+    detector, talk = VoiceDetector(), at_level(clip.samples, -40)
     assert kinds(at_level(clip.samples, -20), detector) == BURST * 2
-    assert set(kinds(at_level(clip.samples, -40), detector)) == {BackgroundSpeech}
+    assert SpeechStarted in kinds(np.tile(talk, 5), detector)
+    assert set(kinds(talk, detector)) == {BackgroundSpeech}
     assert SpeechStarted in kinds(at_level(clip.samples, -20), detector)
 
 

@@ -33,7 +33,7 @@ class AcousticSource(Protocol):
         """The probability that the turn is over, given all audio heard; None to abstain."""
 
 
-def load(config: Config = DEFAULTS) -> None:
+def open_models(config: Config = DEFAULTS) -> None:
     """Open the weights that all calls share. Blocks, but never for a download."""
     session(WEIGHTS / "silero_vad.onnx")
     onset.net()

@@ -34,6 +34,14 @@ def locate() -> Path | None:
     return _found[0] if _found else None
 
 
+def download() -> None:
+    """Fetch the one model that is not in the package, unless it is here already."""
+    from huggingface_hub import hf_hub_download
+
+    if not locate():
+        hf_hub_download(REPOSITORY, FILE)
+
+
 @cache
 def _search() -> None:
     pipecat = find_spec("pipecat")

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from voicelight.audio import SAMPLE_RATE, Samples
+from voicelight.control.events import EchoHeard
 from voicelight.evidence.voice.echo_path import LAGS, LIKELY_LAGS, EchoPath, Tape
 from voicelight.evidence.voice.onset import HOP, HOP_S
 
@@ -25,6 +26,7 @@ HEADROOM = 10.0
 CLEAR_EXCESS, FAINT_EXCESS = 0.05, 0.02
 GOES_ON_HOPS = 8  # for this long after the caller was heard, a faint excess is theirs too
 
+REPORT_EVERY = 6  # flagged hops that were louder than the room's noise
 FAIR_FIT = 1.3  # a hop that the path fits this well is a sign of echo
 SIGNS_OF_ECHO = 3  # with fewer, nothing is flagged while the caller is heard
 # A sound that lasts may be an echo that has begun or changed. It is, if a new path fits it.
@@ -35,8 +37,8 @@ class EchoGate:
     """`played` may be called on one thread while `push` runs on another."""
 
     def __init__(self) -> None:
-        self.masked = 0
-        """How many of the flagged hops were louder than the room's noise."""
+        self._masked = 0
+        self._refitted = False
         self._sent: deque[tuple[Samples, int, float]] = deque(maxlen=128)
         self._played, self._heard = Tape(), Tape()
         self._first_t, self._last_t = math.inf, -math.inf  # of the agent's sound
@@ -67,6 +69,14 @@ class EchoGate:
             self._samples += len(piece)
             flags += [self._step(sounding) for _ in range(self._hops, self._samples // HOP)]
         return flags
+
+    def report(self, t: float) -> EchoHeard | None:
+        """What has been flagged since the last report, if that is enough to tell of."""
+        if self._path is None or not (self._masked >= REPORT_EVERY or self._refitted):
+            return None
+        heard = EchoHeard(t, self._path.delay_s, self._refitted)
+        self._masked, self._refitted = 0, False
+        return heard
 
     @property
     def idle(self) -> bool:
@@ -112,7 +122,7 @@ class EchoGate:
             self._caller_hop = self._hops
         explained = self._caller_hop < self._hops and bool(echo.sum() > path.noise.sum())
         quiet = _excess(heard, path.noise) < FAINT_EXCESS
-        self.masked += explained and not quiet
+        self._masked += explained and not quiet
         if not sounding:
             self._learn(path, heard, played, explained=explained, quiet=quiet)
         return explained
@@ -150,7 +160,7 @@ class EchoGate:
         for _ in range(REFIT_ROUNDS):
             path.learn(heard, played, again=True)
         if path.misfit(heard, played) < GOOD_FIT:
-            self._path, self._unechoed = path, 0
+            self._path, self._unechoed, self._refitted = path, 0, True
             self._fitted += REFIT_HOPS
 
     def _noise(self) -> Samples:

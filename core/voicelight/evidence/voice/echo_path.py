@@ -83,6 +83,11 @@ class EchoPath:
     def echo(self, played: Samples) -> Samples:
         return np.asarray(self._colour * (self.gains @ played))
 
+    @property
+    def delay_s(self) -> float:
+        """Of the strongest likely path for which there is evidence."""
+        return int((self.gains * self._trust[0])[::-1][:LIKELY_LAGS].argmax()) * HOP_S
+
     def reopen(self, lag: int) -> None:
         """Forget what has been learnt of delays from `lag` on."""
         older = slice(0, max(0, LAGS - lag))

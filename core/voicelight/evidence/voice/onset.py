@@ -26,6 +26,10 @@ INPUTS = BANDS + len(PERIODS)
 ONSET_WEIGHTS = WEIGHTS / "onset.npz"
 
 
+def hops(seconds: float) -> int:
+    return round(seconds / HOP_S)
+
+
 class Frame(NamedTuple):
     p_speech: float
     p_silero: float

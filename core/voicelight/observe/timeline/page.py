@@ -9,7 +9,7 @@ from typing import Any
 
 ASSETS = Path(__file__).parent / "static"
 MAX_HOURS = 48
-UNDRAWN = ("tick", "score")
+UNDRAWN = ("tick", "score", "speech_edge", "confirm", "audio_lagging", "murmur")
 
 START = """
 const timeline = new Timeline(document.querySelector("main"));

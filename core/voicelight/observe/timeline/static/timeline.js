@@ -25,6 +25,7 @@ const REASONS = {
   continuation: "the caller had not finished",
   stalled: "the reply stalled",
   tool_limit: "the tools took too long, or too many rounds",
+  unconfirmed: "a tool was refused, since the caller's words were not confirmed",
   echo: "the agent's own voice",
   background: "someone in the background",
 };
@@ -181,14 +182,15 @@ export class Timeline {
         lanes.close("caller", t - ago_s);
         break;
       case "background_speech":
-        lanes.mark("caller", "murmur", t, "Someone much quieter than the caller is talking");
+        lanes.mark("caller", "murmur", t, "Someone else is talking");
         break;
+      case "typed":
       case "transcript":
         if (!text.trim()) break;
-        if (this.#lastSound) this.#lastSound.title = text;
+        if (type === "transcript" && this.#lastSound) this.#lastSound.title = text;
         this.#draft ??= this.#row("caller draft", t);
         this.#draft.words.textContent = [...this.#finals, text].join(" ");
-        if (final) this.#finals.push(text);
+        if (final !== false) this.#finals.push(text);
         break;
       case "evidence": {
         const parts = Object.entries(sources ?? {}).map(([name, value]) => `\n${name}: ${value.toFixed(2)}`);
