@@ -125,6 +125,10 @@ def test_a_good_call_has_no_faults_and_survives_json():
         (heard(sentence(GOODBYE, 5.0)), {"talk-overs": 1}),
         ({"played": [sentence(PROMPT, 3.5), sentence(GOODBYE, 7.5)]}, {"talk-overs": 1}),
         (heard() | messages(reply=""), {"unanswered": 1}),
+        (
+            heard(sentence(GOODBYE, 7.5), sentence(GOODBYE, 9.5)) | messages(reply=f"{GOODBYE} {GOODBYE}"),
+            {"needless replies": 1},
+        ),
         ({"tools": [(6.8, "pay_20")]}, {"wrong tools": 1}),
         ({"tools": [(5.0, "pay_25")]}, {"wrong tools": 1}),
         ({"tools": [(6.8, "pay_25"), (7.0, "pay_25")]}, {"wrong tools": 1}),
