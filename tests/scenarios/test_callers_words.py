@@ -97,6 +97,25 @@ async def test_a_final_that_comes_after_its_interim_was_committed_takes_its_plac
     assert call.history == [("user", final), ("assistant", ANSWER)]
 
 
+async def test_words_with_no_final_are_kept_when_the_caller_goes_on(dial):
+    async with dial() as call:
+        first, _ = call.caller.start(
+            speech(0.2, "It's for Monday", 0.5, "or maybe Tuesday.").transcribed("", "or maybe Tuesday.")
+        )
+        call.stt.send("it's for Monday", at=first.end + 0.2, final=False)
+        await answered(call)
+    assert call.said("user") == ["it's for Monday or maybe Tuesday."]
+
+
+async def test_an_acknowledgement_is_a_turn_once_its_misheard_interim_has_cut_the_reply(dial):
+    async with dial(greeting=STATEMENT, stt=STT(interim_s=None)) as call:
+        await call.until_heard("parcel")
+        await call.caller.play(speech("Yes."))
+        call.stt.send("no", final=False)
+        await answered(call)
+    assert call.said("user") == ["Yes."]
+
+
 async def test_an_interim_over_silence_books_nothing(dial):
     async with dial(greeting="Shall I book it?", llm=BOOKS) as call:
         await from_the_end(call, 0.5)

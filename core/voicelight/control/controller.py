@@ -260,7 +260,9 @@ class Controller:
 
     @property
     def _busy(self) -> bool:
-        return self.states.reply is not Reply.IDLE or self._tools.awaited or self._tools.reply_due
+        """Whether the agent has more to say, and has not given up the floor."""
+        waiting = self.states.floor is not Floor.TAKEN and (self._tools.awaited or self._tools.reply_due)
+        return waiting or self.states.reply is not Reply.IDLE
 
     @property
     def _speaking(self) -> bool:

@@ -54,6 +54,13 @@ class _Words:
         return self.doubt in ("acknowledgement", "echo")
 
 
+def _starts_afresh(interim: _Words, before: _Words) -> bool:
+    """Whether the STT has gone on to later speech, and left several words of the caller's with no final."""
+    old, new = words.tokens(before.text), words.tokens(interim.text)
+    paused = before.voice and interim.voice and interim.voice.start_t > before.t - 2 * SHORTEST_WORD_S
+    return bool(paused) and len(new) < len(old) and set(old).isdisjoint(new)
+
+
 class Draft:
     def __init__(self, states: States, caller: Caller, agent: Agent, phrases: Collection[str]) -> None:
         self._states, self._caller, self._agent = states, caller, agent
@@ -63,6 +70,7 @@ class Draft:
         self._committed: list[_Words] = []
         self._interim: _Words | None = None
         self._stand_in: _Words | None = None
+        self._stood_for: Burst | None = None  # the speech whose final may yet come in its place
         self._notice_t = -math.inf  # when protected speech was last heard
         self.expectation: ev.Expectation = "speech"
 
@@ -100,6 +108,8 @@ class Draft:
             self._interim = replace(before, voice=said.voice or before.voice)
             return
         else:
+            if before and _starts_afresh(said, before):
+                self._stand_in_for_final(before, None)
             self._interim = replace(said, grown=before is not None)
         caller.worded(t)
 
@@ -124,6 +134,10 @@ class Draft:
             said.doubt = "faint"
         return said
 
+    def _stand_in_for_final(self, interim: _Words, speech: Burst | None) -> None:
+        self._held.append(interim)
+        self._stand_in, self._stood_for = interim, speech
+
     def _was_stood_in_for(self, said: _Words) -> bool:
         guess = self._stand_in
         return guess is not None and self._follows_unheard(said, guess) and words.same(guess.text, said.text)
@@ -135,15 +149,14 @@ class Draft:
             self._committed = [said for said in self._committed if said is not guess]
 
     def _follows_unheard(self, said: _Words, guess: _Words) -> bool:
-        return self._caller.quiet_t < guess.t + MISSING_FINAL_S and said.t < guess.t + LATE_FINAL_S
+        return self._caller.last_speech is self._stood_for and said.t < guess.t + LATE_FINAL_S
 
     def settle(self, now: float, *, agent_busy: bool, closing: bool = False) -> Iterator[cmd.Command]:
         """Resolve each doubt that the call has now decided."""
         agent = self._agent
         if self._interim and (closing or now >= self._interim_t):
             if self._voiced_interim and not (closing and self._interim.t < self._caller.quiet_t):
-                self._held.append(self._interim)
-                self._stand_in = self._interim
+                self._stand_in_for_final(self._interim, self._caller.last_speech)
             self._interim = None
         for said in list(self._held):
             answers = said.passing and agent.invited(said.start_t)

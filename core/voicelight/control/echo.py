@@ -38,9 +38,9 @@ class Echo:
         runs = _shared(written, played)
         self.transcribed |= bool(runs) and self._proves(runs, played, transcript.t, voice)
         sounds = transcript.t < self._heard.t + LATEST_TRANSCRIPT_S
-        if not (self.transcribed and played and (runs or sounds)):
-            return transcript.text.strip(), ""
-        echoed = _around_voice(runs, len(written)) if voice else _unless_long(runs, len(written), played)
+        echoed: set[int] = set()
+        if self.transcribed and played and (runs or sounds):
+            echoed = _around_voice(runs, len(written)) if voice else _unless_long(runs, len(written), played)
         if transcript.final and (returned := [run for run in runs if run.a in echoed]):
             self._returned_t = played[returned[-1].b + returned[-1].size - 1].t
         if transcript.final and voice and len(echoed) < len(written):
@@ -61,7 +61,9 @@ class Echo:
 
     def _proves(self, runs: list[Match], played: list[ev.WordHeard], t: float, voice: Burst | None) -> bool:
         count, first_t, started_t = sum(run.size for run in runs), played[runs[0].b].t, self._agent.started_t
-        most = count > max(1, PROOF_SHARE * sum(heard.t > started_t for heard in played))
+        most = first_t > started_t and count > max(
+            1, PROOF_SHARE * sum(heard.t > started_t for heard in played)
+        )
         opening = t - OPENING_WITHIN_S < first_t < started_t + OPENING_S
         return most or (not voice and (opening or count >= (2 if t - first_t < TOO_SOON_S else PROOF_WORDS)))
 
@@ -93,9 +95,9 @@ def _around_voice(runs: list[Match], count: int) -> set[int]:
     """The stretches at either end that are mostly the agent's words."""
     head = tail = 0
     for i, run in enumerate(runs):
-        if 2 * sum(r.size for r in runs[: i + 1]) > run.a + run.size and run.a - head < run.size + (
-            run.size > 1
-        ):
+        mostly = 2 * sum(r.size for r in runs[: i + 1]) > run.a + run.size
+        # One common word proves nothing, unless it is the very one that was due.
+        if mostly and (run.a - head <= run.size if run.size > 1 else run.a == run.b == head):
             head = run.a + run.size
     if runs and runs[-1].size > 1 and runs[-1].a + runs[-1].size == count:
         tail = runs[-1].size
