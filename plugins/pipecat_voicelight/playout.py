@@ -5,26 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from pipecat.frames.frames import (
-    AggregatedTextFrame,
-    AggregatedTextProgressFrame,
-    CancelFrame,
-    ControlFrame,
-    EndFrame,
-    Frame,
-    FunctionCallInProgressFrame,
-    InterruptionFrame,
-    LLMAssistantPushAggregationFrame,
-    LLMFullResponseEndFrame,
-    LLMFullResponseStartFrame,
-    StopFrame,
-    SystemFrame,
-    TextFrame,
-    TTSAudioRawFrame,
-    TTSStartedFrame,
-    TTSStoppedFrame,
-    TTSTextFrame,
-)
+from pipecat.frames import frames as f
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
 from pipecat.transports.base_output import BaseOutputTransport
 
@@ -51,11 +32,11 @@ from voicelight.conversation import (
 UNCLOSED_S = 3.0  # Pipecat's own limit for speech that ends without a TTSStoppedFrame
 MOST_ANNOUNCED = 200  # sentences whose speech has not begun, as behind a gate or from a broken TTS
 
-_ENDS_SPEECH = LLMFullResponseEndFrame | LLMAssistantPushAggregationFrame | EndFrame | StopFrame
+_ENDS_SPEECH = f.LLMFullResponseEndFrame | f.LLMAssistantPushAggregationFrame | f.EndFrame | f.StopFrame
 
 
 @dataclass
-class ClockMarkFrame(ControlFrame):
+class ClockMarkFrame(f.ControlFrame):
     """Shows how far the transport has got, by coming out of it."""
 
     mark: int
@@ -65,14 +46,14 @@ class PlayoutProcessor(FrameProcessor):
     """Runs inline with the TTS, so that the time at which a frame arrives is the time it was sent."""
 
     def __init__(
-        self, conversation: Conversation[Frame], history: History, tools: Tools, patches: Patches
+        self, conversation: Conversation[f.Frame], history: History, tools: Tools, patches: Patches
     ) -> None:
         super().__init__(enable_direct_mode=True)
         self.active = False
         self._conversation, self._history, self._tools, self._patches = conversation, history, tools, patches
         self._open: Speech | None = None
-        self._speeches: dict[Utterance[Frame], Speech] = {}
-        self._announced: list[AggregatedTextFrame] = []
+        self._speeches: dict[Utterance[f.Frame], Speech] = {}
+        self._announced: list[f.AggregatedTextFrame] = []
         self._responding = False  # whether an LLM response has begun whose end is still to come
         self._last_pts = 0
         self._output: BaseOutputTransport | None = None
@@ -93,17 +74,17 @@ class PlayoutProcessor(FrameProcessor):
         await self._conversation.aclose()
         self._patches.close()
 
-    async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
+    async def process_frame(self, frame: f.Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)
-        if self.active and isinstance(frame, InterruptionFrame | CancelFrame):
+        if self.active and isinstance(frame, f.InterruptionFrame | f.CancelFrame):
             await self._cut(frame, direction)
         elif not self.active or direction is FrameDirection.UPSTREAM:
             await self.push_frame(frame, direction)
         elif isinstance(frame, ToolFrame):
             await self._tools.see(frame)
-            if isinstance(frame, FunctionCallInProgressFrame):
+            if isinstance(frame, f.FunctionCallInProgressFrame):
                 self._hold(frame)
-        elif isinstance(frame, SystemFrame):
+        elif isinstance(frame, f.SystemFrame):
             await self.push_frame(frame, direction)
         else:
             try:
@@ -111,23 +92,23 @@ class PlayoutProcessor(FrameProcessor):
             except ValueError as error:
                 await self.push_error(f"VoiceLight: skipped a malformed {type(frame).__name__}: {error}")
 
-    def _hold(self, frame: Frame) -> None:
+    def _hold(self, frame: f.Frame) -> None:
         conversation = self._conversation
-        if isinstance(frame, TTSStartedFrame):
+        if isinstance(frame, f.TTSStartedFrame):
             self._close()
             conversation.add_cue(frame)
             self._speech(frame)
-        elif isinstance(frame, TTSAudioRawFrame):
+        elif isinstance(frame, f.TTSAudioRawFrame):
             samples = audio.from_pcm(frame.audio, frame.num_channels)
             speech = self._anchored(frame)
             speech.channels = frame.num_channels
             speech.utterance.add_audio(samples, frame.sample_rate)
-        elif isinstance(frame, TTSStoppedFrame):
+        elif isinstance(frame, f.TTSStoppedFrame):
             self._stop()  # sent anew, right behind the last audio
-        elif isinstance(frame, TTSTextFrame):
+        elif isinstance(frame, f.TTSTextFrame):
             (self._anchored(frame) if frame.pts else self._speech(frame)).say(frame)
             self._last_pts = frame.pts or self._last_pts
-        elif isinstance(frame, AggregatedTextFrame) and announces(frame):
+        elif isinstance(frame, f.AggregatedTextFrame) and announces(frame):
             if self._open and self._open.context_id == frame.context_id:
                 self._open.announce(frame)
             else:
@@ -137,18 +118,18 @@ class PlayoutProcessor(FrameProcessor):
                 self._close()
             if self._open:
                 self._open.utterance.add_cue(
-                    frame, after_audio=not isinstance(frame, AggregatedTextProgressFrame)
+                    frame, after_audio=not isinstance(frame, f.AggregatedTextProgressFrame)
                 )
             else:
                 conversation.add_cue(frame)
-            if isinstance(frame, LLMFullResponseStartFrame | LLMFullResponseEndFrame):
-                self._responding = isinstance(frame, LLMFullResponseStartFrame)
+            if isinstance(frame, f.LLMFullResponseStartFrame | f.LLMFullResponseEndFrame):
+                self._responding = isinstance(frame, f.LLMFullResponseStartFrame)
                 conversation.writing(self._responding)
         conversation.speech_added()
 
-    def _speech(self, frame: TTSStartedFrame | TTSAudioRawFrame | TTSTextFrame) -> Speech:
+    def _speech(self, frame: f.TTSStartedFrame | f.TTSAudioRawFrame | f.TTSTextFrame) -> Speech:
         if self._open is None:
-            remembered = isinstance(frame, TTSAudioRawFrame) or frame.append_to_context
+            remembered = isinstance(frame, f.TTSAudioRawFrame) or frame.append_to_context
             utterance = self._conversation.add_utterance(
                 interruptible=frame.interruptible, remembered=remembered
             )
@@ -169,7 +150,7 @@ class PlayoutProcessor(FrameProcessor):
         self._close()
         # A gate that holds back speech lets the end of its response go ahead, and that stores nothing.
         if speech and speech.utterance.remembered and not self._responding:
-            self._conversation.add_cue(LLMAssistantPushAggregationFrame())
+            self._conversation.add_cue(f.LLMAssistantPushAggregationFrame())
 
     def _give_up(self) -> None:
         self._stop()
@@ -182,7 +163,7 @@ class PlayoutProcessor(FrameProcessor):
         if self._unclosed:
             self._unclosed.cancel()
 
-    def _anchored(self, frame: TTSAudioRawFrame | TTSTextFrame) -> Speech:
+    def _anchored(self, frame: f.TTSAudioRawFrame | f.TTSTextFrame) -> Speech:
         """The TTS counts word times from its first audio, or from its last word if that is later."""
         speech = self._speech(frame)
         if speech.zero_pts is None:
@@ -199,14 +180,14 @@ class PlayoutProcessor(FrameProcessor):
             if frame.context_id == context_id:
                 speech.announce(frame)
 
-    async def play(self, output: Output[Frame]) -> None:
+    async def play(self, output: Output[f.Frame]) -> None:
         match output:
             case Chunk(samples, mark, utterance, asked):
                 speech = self._speeches.setdefault(
                     utterance, Speech(utterance, None, None)
                 )  # an opener is new
                 pcm = audio.to_pcm(np.repeat(samples, speech.channels))
-                frame = TTSAudioRawFrame(pcm, utterance.rate, speech.channels, speech.context_id)
+                frame = f.TTSAudioRawFrame(pcm, utterance.rate, speech.channels, speech.context_id)
                 await self._push_for(speech, frame)
                 if mark is not None:
                     await self._push_for(
@@ -219,29 +200,29 @@ class PlayoutProcessor(FrameProcessor):
                     source.clear_queue()
             case Sent(utterance):
                 speech = self._speeches[utterance]
-                await self._push_for(speech, TTSStoppedFrame(speech.context_id))
+                await self._push_for(speech, f.TTSStoppedFrame(speech.context_id))
             case Finished(utterance):
                 del self._speeches[utterance]
                 for cue in utterance.cues:
-                    if not isinstance(cue, TextFrame | AggregatedTextProgressFrame):
+                    if not isinstance(cue, f.TextFrame | f.AggregatedTextProgressFrame):
                         await self._release(cue)
             case Heard(text, remembered=True):
                 await self.push_frame(self._history.post_text(text))
             case Due(cue):
                 await self._release(cue)
 
-    async def _push_for(self, speech: Speech, frame: Frame) -> None:
+    async def _push_for(self, speech: Speech, frame: f.Frame) -> None:
         frame.transport_destination = speech.destination
         frame.interruptible = speech.utterance.interruptible
         await self.push_frame(frame)
 
-    async def _release(self, frame: Frame) -> None:
-        if isinstance(frame, FunctionCallInProgressFrame):
+    async def _release(self, frame: f.Frame) -> None:
+        if isinstance(frame, f.FunctionCallInProgressFrame):
             frame = self._history.post(partial(self._tools.store, frame.tool_call_id))
         frame.pts = None  # it is due now, whatever the TTS expected
         await self.push_frame(frame)
 
-    async def _cut(self, frame: Frame, direction: FrameDirection) -> None:
+    async def _cut(self, frame: f.Frame, direction: FrameDirection) -> None:
         heard, cues = self._conversation.cut()
         if self._open and self._open.utterance.over:
             self._close()

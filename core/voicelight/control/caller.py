@@ -8,7 +8,7 @@ from voicelight.control import events as ev
 
 LATEST_TRANSCRIPT_S = 3.5  # no STT is assumed to be slower than this
 USUAL_LATENCY_S, FIRST_PATIENCE_S = 0.3, 1.0  # until this STT has been timed
-LEAST_PATIENCE_S = 0.35
+LEAST_PATIENCE_S, PATIENCE_FACTOR, PATIENCE_MARGIN_S = 0.35, 1.25, 0.1  # from then on
 SHORTEST_WORD_S = 0.3  # no result comes sooner than this after its sound began
 TOGETHER_S = 0.1  # finals this close were sent as one
 LONG_SPEECH_S = 1.2  # this much is surely words, and takes an STT that does not stream longer
@@ -102,7 +102,7 @@ class Caller:
             self._unheard_t = t
             return
         earlier = [b for b in self.bursts if b.speech and not b.transcribed and b.start_t < source.start_t]
-        if earlier and t - earlier[-1].end_t < 2 * self.patience_s:
+        if earlier and t - earlier[-1].end_t < self.long_patience_s:
             self.unsure_t = min(source.end_t, t) + min(
                 t - earlier[-1].end_t + SHORTEST_WORD_S, LATEST_TRANSCRIPT_S
             )
@@ -163,7 +163,12 @@ class Caller:
         if not self._latencies:
             return FIRST_PATIENCE_S
         slow_s = sorted(self._latencies)[-2 if len(self._latencies) > 2 else -1]  # one may be a mishap
-        return min(LATEST_TRANSCRIPT_S, max(LEAST_PATIENCE_S, 1.25 * slow_s + 0.1))
+        return min(LATEST_TRANSCRIPT_S, max(LEAST_PATIENCE_S, PATIENCE_FACTOR * slow_s + PATIENCE_MARGIN_S))
+
+    @property
+    def long_patience_s(self) -> float:
+        """The same, for what is surely words."""
+        return min(2 * self.patience_s, LATEST_TRANSCRIPT_S)
 
     def awaited_t(self, wait_s: float) -> float:
         """Until when the last speech's final is waited for, if that is `wait_s` at most."""
@@ -176,5 +181,5 @@ class Caller:
             return -math.inf
         if not burst.speech:
             return burst.start_t + LONGEST_NOISE_S
-        patience_s = self.patience_s * (2 if burst.end_t - burst.start_t > LONG_SPEECH_S else 1)
+        patience_s = self.long_patience_s if burst.end_t - burst.start_t > LONG_SPEECH_S else self.patience_s
         return min(burst.end_t + patience_s, self.noise_t)

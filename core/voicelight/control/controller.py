@@ -33,6 +33,7 @@ HARMLESS_S = 0.5  # but not for this long after a sign that it is only an acknow
 SURE_BARGE_IN = 0.9
 REVOCABLE_S = 3.5  # of silence, after which a commit stands even though nothing has come of it
 TOOL_PATIENCE_S = 5.0  # a commit waits this long for a running tool, so that the LLM sees its result
+UNHEARD_FACTOR = 2  # a tool waits this much longer on the silence of a detector that missed the words
 LAG_PATIENCE_S = 10.0  # a tool waits this long for lagging audio, and is then refused
 
 Commands = Iterator[cmd.Command]
@@ -194,9 +195,8 @@ class Controller:
             yield from turn.score(now, self._agent.text)
         tools_t = turn.pause_t + TOOL_PATIENCE_S if self._tools.awaited and self._draft.sure else -math.inf
         if now >= max(turn.end_t(now), tools_t):
-            yield from self._end_turn(
-                "no_new_words" if self._caller.quiet_t == self._caller.noise_t else "silence"
-            )
+            noisy = self._caller.quiet_t == self._caller.noise_t
+            yield from self._end_turn("no_new_words" if noisy else "silence")
         elif now >= turn.too_long_t:
             yield from self._end_turn("too_long")
         elif not (self._speaking or replying or self._tools.running):
@@ -215,8 +215,7 @@ class Controller:
             yield cmd.Abandon(now, lost_s if lost_s > LONG_SPEECH_S else 0.0)
             return
         self._turn, draft.expectation = self._new_turn(turn.generation), "speech"
-        # Where the detector has missed the words, its silence since then proves less.
-        self._proven_t = pause_t + self._policy.wait_s(None) * (2 if unheard >= pause_t else 1)
+        self._proven_t = pause_t + self._policy.wait_s(None) * (UNHEARD_FACTOR if unheard >= pause_t else 1)
         self._answer_t, self._commit = answer_t, cmd.Commit(now, text, now - pause_t, p_end, reason, promotes)
         yield self._commit
 

@@ -29,6 +29,7 @@ from voicelight.control.states import Floor, Reply, States
 
 SURE_BACKCHANNEL = 0.9
 MISSING_FINAL_S = 2.5  # of silence, after which an interim stands in for its final
+INTERIM_LAG_S = 0.6  # about the most by which an interim trails its sound
 LATE_FINAL_S = 8.0  # for this long after that, the same words with no new sound are that final
 FAINT_WAIT_S = 1.2  # faint talk that stops for this long is waiting for an answer
 # Talk on a crowded line ignores the conversation if it runs over so many of the agent's words, and
@@ -57,7 +58,7 @@ class _Words:
 def _starts_afresh(interim: _Words, before: _Words) -> bool:
     """Whether the STT has gone on to later speech, and left several words of the caller's with no final."""
     old, new = words.tokens(before.text), words.tokens(interim.text)
-    paused = before.voice and interim.voice and interim.voice.start_t > before.t - 2 * SHORTEST_WORD_S
+    paused = before.voice and interim.voice and interim.voice.start_t > before.t - INTERIM_LAG_S
     return bool(paused) and len(new) < len(old) and set(old).isdisjoint(new)
 
 
@@ -206,7 +207,7 @@ class Draft:
             return -math.inf
         if self._voiced_interim:
             return max(interim.t, self._caller.quiet_t) + max(MISSING_FINAL_S, patience_s)
-        return interim.t + patience_s * (2 if interim.grown else 1)
+        return interim.t + (self._caller.long_patience_s if interim.grown else patience_s)
 
     @property
     def _turn(self) -> list[_Words]:

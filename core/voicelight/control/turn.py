@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.control import words
-from voicelight.control.caller import LATEST_TRANSCRIPT_S, Caller
+from voicelight.control.caller import Caller
 from voicelight.control.draft import LONGEST_TURN_S, Draft
 from voicelight.control.wait import WaitPolicy
 
@@ -70,7 +70,7 @@ class Turn:
 
     @property
     def _complete_t(self) -> float:
-        return self._caller.awaited_t(min(2 * self._caller.patience_s, LATEST_TRANSCRIPT_S))
+        return self._caller.awaited_t(self._caller.long_patience_s)
 
     @property
     def too_long_t(self) -> float:

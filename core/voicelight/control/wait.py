@@ -15,6 +15,7 @@ TAIL = 1.42
 SHORTEST_HOLD_S = 0.2
 # A caller's pace is an average over about this many pauses, and starts at everyone's.
 PACE_MEMORY = 8
+QUICKEST_PACE, SLOWEST_PACE = 0.85, 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ class WaitPolicy:
     def wait_s(self, p_end: float | None) -> float:
         """Seconds of silence, from the true end of speech, after which the reply may be heard."""
         curve = CURVES[self.preset]
-        pace = min(max(self._log_hold * TAIL, 0.85), 1.5)
+        pace = min(max(self._log_hold * TAIL, QUICKEST_PACE), SLOWEST_PACE)
         if p_end is None:
             return pace * curve.timer_s
         wait_s = pace * curve.even_s * float(((1 - p_end) / max(p_end, 1e-6)) ** (1 / (1 + TAIL)))
