@@ -291,8 +291,11 @@ class Conversation(Generic[Cue]):
             await self._decided.wait()
         return False
 
-    def tool_started(self, call_id: str, name: str, *, background: bool = False) -> None:
-        self.tell(ev.ToolStarted(self.now, call_id, name, background))
+    def tool_started(
+        self, call_id: str, name: str, *, background: bool = False, timeout_s: float = 0.0
+    ) -> None:
+        """`timeout_s` is any limit that the application has given the tool itself."""
+        self.tell(ev.ToolStarted(self.now, call_id, name, background, timeout_s))
 
     def tool_finished(self, call_id: str, *, wants_reply: bool = False) -> bool:
         """Call once the result is stored. A `Respond` says when to answer it; True if that is at once."""
@@ -378,7 +381,7 @@ class Conversation(Generic[Cue]):
             except Exception as error:
                 self.fail(f"playout failed, and the reply was dropped: {error!r}")
                 self.cut()
-            self._listener.agent_speaking = playout.playing
+            self._listener.agent_is(replying=playout.replying, speaking=playout.playing)
             with suppress(TimeoutError):
                 delay_s = playout.deadline - self.now
                 async with asyncio.timeout(delay_s if delay_s < math.inf else None):

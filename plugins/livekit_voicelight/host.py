@@ -183,7 +183,9 @@ class LiveKitHost:
                     conversation.lose_candidate(action.generation)
             case cmd.Withdraw():
                 self._turns.withdraw()
-            case cmd.Bridge() if session.output.audio and session.output.audio_enabled:
+            case cmd.Bridge() if (
+                session.output.audio and session.output.audio_enabled and self._replies.goes_on
+            ):
                 with suppress(RuntimeError):  # LiveKit takes no speech while it hands off or closes
                     self._stage.bridge = session.say(
                         action.text, add_to_chat_ctx=False, allow_interruptions=True

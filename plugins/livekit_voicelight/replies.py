@@ -60,6 +60,11 @@ class Replies:
         current = self._session.current_speech
         return any(not (h.allow_interruptions or h.done()) for h in [*self._active, *filter(None, [current])])
 
+    @property
+    def goes_on(self) -> bool:
+        """Whether the running tools may lead to a reply. None does once the application has interrupted."""
+        return not all(call.handle and call.handle.interrupted for call in self._calls.values())
+
     def interrupt(self) -> list[SpeechHandle]:
         """A speech that only waits for its tools is left alone, so that their results and handoffs count."""
         current = self._session.current_speech

@@ -41,7 +41,7 @@ class PipecatHost:
         self._conversation = conversation
         self._llm, self._tts = llm, tts
         self._patches = Patches()
-        self._speaking = self._llm_idle = False
+        self._speaking = self._llm_idle = self._muted = False
         self._activity_t = 0.0
         self._cancelled = {False: -1, True: -1}  # the frame that last cancelled a reply, and a candidate
         self._heard = f.TranscriptionFrame("", "", "")  # the STT's latest final, for its metadata
@@ -65,6 +65,7 @@ class PipecatHost:
             patches.transform_text(tts, partial(clean, tts))
         for service in found.llms:
             patches.wrap(service, "run_function_calls", self._run_tools)
+            patches.wrap(service, "_run_function_call", partial(self._tools.run, service))
             patches.wrap(service, "process_frame", self._run_llm)
         # A transcript was not spoken if it is there before the STT, or is made by a keypad's aggregator.
         for stt in found.stts[:1]:
@@ -118,6 +119,15 @@ class PipecatHost:
         elif isinstance(frame, ToolFrame):
             self._llm_idle |= isinstance(frame, f.FunctionCallsStartedFrame)
             await self._tools.see(frame)
+        elif (
+            isinstance(frame, f.LLMMessagesAppendFrame)
+            and frame.run_llm
+            and self._conversation.caller_has_floor
+        ):
+            match frame.messages:
+                case [{"role": "user", "content": str(text)}]:  # it comes after what has been said so far
+                    frame.messages, frame.run_llm = [], False
+                    self._conversation.typed(text)
         elif isinstance(frame, PlaybackAckFrame):
             self._conversation.acknowledge(frame.mark)
         elif isinstance(frame, RTVIClientMessageFrame) and frame.type == ACK_MESSAGE:
@@ -150,7 +160,9 @@ class PipecatHost:
             await self._user.broadcast_frame(f.SpeechControlParamsFrame, vad_params=VADParams())
 
     async def _on_assistant_frame(self, _: FrameProcessor, frame: f.Frame) -> None:
-        if isinstance(frame, ClockMarkFrame | PlaybackMarkFrame):
+        if isinstance(frame, f.UserMuteStartedFrame | f.UserMuteStoppedFrame):
+            self._muted = isinstance(frame, f.UserMuteStartedFrame)
+        elif isinstance(frame, ClockMarkFrame | PlaybackMarkFrame):
             self._conversation.written(frame.mark)
 
     # The conversation to frames
@@ -200,6 +212,8 @@ class PipecatHost:
                 await self._speculator.open(action)
             case cmd.Withdraw():
                 await self._speculator.withdraw()
+            case cmd.Bridge() if self.playout.text_only or (self._muted and not self._heard.text):
+                pass  # a mute that lasts until the greeting would end with the bridge
             case cmd.Bridge() | cmd.Apology():
                 stored = isinstance(action, cmd.Apology)
                 await user.push_frame(f.TTSSpeakFrame(action.text, append_to_context=stored))
@@ -243,6 +257,7 @@ class PipecatHost:
     async def _interrupt(self, command: cmd.Interrupt) -> None:
         """Returns once the heard words are stored, so that they precede whatever the caller says."""
         await self._speculator.withdraw()
+        self._tools.drop_queued()
         if command.reason == "tool_limit":
             for llm in self._layout.llms:
                 await llm.cancel_function_calls(reason="over VoiceLight's limit")

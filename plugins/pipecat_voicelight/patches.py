@@ -14,6 +14,7 @@ from typing import Any
 from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.serializers.base_serializer import FrameSerializer
 from pipecat.serializers.twilio import TwilioFrameSerializer
+from pipecat.services.llm_service import LLMService
 from pipecat.services.stt_service import STTService
 from pipecat.services.tts_service import TTSService
 from pipecat.transports.base_output import BaseOutputTransport
@@ -24,6 +25,7 @@ _WRAPPED = {
     "push_frame": 2,  # the user aggregator's, to hide a candidate; the LLM's, to read one
     "process_frame": 2,  # the LLM's, to drop a context that its own cancellation has overtaken
     "run_function_calls": 1,  # the LLM's, to hold a tool call
+    "_run_function_call": 1,  # and one that is queued behind another, and to see its handler return
     "run_tts": 2,  # the TTS's, to repeat a prepared sentence
     "add_word_timestamps": 2,  # and its times
 }
@@ -65,6 +67,12 @@ def serializer(output: BaseOutputTransport) -> FrameSerializer | None:
 def twilio_params(stock: TwilioFrameSerializer) -> TwilioFrameSerializer.InputParams:
     params: TwilioFrameSerializer.InputParams = _read(stock, "_params")
     return params
+
+
+def tool_timeout_s(llm: LLMService[Any], name: str) -> float:
+    """The limit that the application has given a tool, if any."""
+    item = _read(llm, "_functions").get(name)
+    return float((item and item.timeout_secs) or _read(llm, "_function_call_timeout_secs") or 0.0)
 
 
 def passes_audio(stt: STTService) -> bool:

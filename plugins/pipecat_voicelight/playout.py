@@ -32,6 +32,7 @@ from voicelight.conversation import (
 UNCLOSED_S = 3.0  # Pipecat's own limit for speech that ends without a TTSStoppedFrame
 MOST_ANNOUNCED = 200  # sentences whose speech has not begun, as behind a gate or from a broken TTS
 
+_STORED = f.FunctionCallInProgressFrame | f.FunctionCallResultFrame
 _ENDS_SPEECH = f.LLMFullResponseEndFrame | f.LLMAssistantPushAggregationFrame | f.EndFrame | f.StopFrame
 
 
@@ -50,6 +51,7 @@ class PlayoutProcessor(FrameProcessor):
     ) -> None:
         super().__init__(enable_direct_mode=True)
         self.active = False
+        self.text_only = False  # whether the latest reply was
         self._conversation, self._history, self._tools, self._patches = conversation, history, tools, patches
         self._open: Speech | None = None
         self._speeches: dict[Utterance[f.Frame], Speech] = {}
@@ -82,7 +84,9 @@ class PlayoutProcessor(FrameProcessor):
             await self.push_frame(frame, direction)
         elif isinstance(frame, ToolFrame):
             await self._tools.see(frame)
-            if isinstance(frame, f.FunctionCallInProgressFrame):
+            if isinstance(frame, f.FunctionCallResultFrame) and self._only_bridges_precede(frame):
+                await self._tools.store(frame)
+            elif isinstance(frame, _STORED):
                 self._hold(frame)
         elif isinstance(frame, f.SystemFrame):
             await self.push_frame(frame, direction)
@@ -91,6 +95,9 @@ class PlayoutProcessor(FrameProcessor):
                 self._hold(frame)
             except ValueError as error:
                 await self.push_error(f"VoiceLight: skipped a malformed {type(frame).__name__}: {error}")
+
+    def _only_bridges_precede(self, result: f.FunctionCallResultFrame) -> bool:
+        return self._tools.is_stored(result.tool_call_id) and not any(u.remembered for u in self._speeches)
 
     def _hold(self, frame: f.Frame) -> None:
         conversation = self._conversation
@@ -124,6 +131,7 @@ class PlayoutProcessor(FrameProcessor):
                 conversation.add_cue(frame)
             if isinstance(frame, f.LLMFullResponseStartFrame | f.LLMFullResponseEndFrame):
                 self._responding = isinstance(frame, f.LLMFullResponseStartFrame)
+                self.text_only = bool(frame.skip_tts)
                 conversation.writing(self._responding)
         conversation.speech_added()
 
@@ -217,8 +225,8 @@ class PlayoutProcessor(FrameProcessor):
         await self.push_frame(frame)
 
     async def _release(self, frame: f.Frame) -> None:
-        if isinstance(frame, f.FunctionCallInProgressFrame):
-            frame = self._history.post(partial(self._tools.store, frame.tool_call_id))
+        if isinstance(frame, _STORED):
+            frame = self._history.post(partial(self._tools.store, frame))
         frame.pts = None  # it is due now, whatever the TTS expected
         await self.push_frame(frame)
 

@@ -91,7 +91,7 @@ async def answered(call, replies=1):
 async def test_the_readout_starts_with_the_candidate_and_is_delivered_at_the_commit(dial, ask, monkeypatch):
     waits(monkeypatch, 1.2)
     engine = Keywords()
-    async with ask(TOPIC, engine, takes_s=0.4) as call:
+    async with ask(TOPIC, engine, takes_s=0.4, speculation="always") as call:
         await call.caller.play(speech(0.2, "Where is my parcel?"))
         await answered(call)
     [(t, text, answers)], [commit_t] = (
@@ -106,7 +106,7 @@ async def test_the_readout_starts_with_the_candidate_and_is_delivered_at_the_com
 async def test_answers_about_half_a_turn_reach_no_one(dial, ask, monkeypatch, wait_s):
     waits(monkeypatch, wait_s)
     takes_s = 0.0 if wait_s == 1.0 else 3.0
-    async with ask(TOPIC, Keywords(), takes_s=takes_s) as call:
+    async with ask(TOPIC, Keywords(), takes_s=takes_s, speculation="always") as call:
         await call.caller.play(speech(0.2, "Thanks for that.", 0.6, "Now I want a refund."))
         await answered(call)
         await call.until(lambda: call.decisions)
@@ -194,7 +194,8 @@ async def test_an_opener_plays_only_ahead_of_a_slow_reply(
     dial, ask, openers, monkeypatch, text, llm_s, opens
 ):
     waits(monkeypatch, 1.0)
-    async with ask(openers, Keywords(favourite="something"), llm=LLM(first_token_s=llm_s)) as call:
+    llm = LLM(first_token_s=llm_s)
+    async with ask(openers, Keywords(favourite="something"), llm=llm, speculation="always") as call:
         await call.caller.play(speech(0.2, text))
         await answered(call)
     [commit_t] = [t for t, e in call.events if isinstance(e, cmd.Commit)]

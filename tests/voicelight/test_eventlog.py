@@ -25,7 +25,7 @@ def hold_call(**config) -> Call:
         setup = Setup(greeting=GREETING, llm=llm, config={"speculation": "always"} | config)
         async with Call(CoreAgent, setup) as call:
             await call.until_heard("Welcome")
-            await call.caller.play(speech("Okay.", 1.2, "Please book a table."))
+            await call.caller.play(speech("Okay.", 2.0, "Please book a table."))
             await call.until_heard("booked")
             await asyncio.sleep(0.5)
         return call

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from itertools import pairwise
 
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
@@ -54,6 +55,13 @@ class Agent:
             began_t <= start_t <= end_t + QUESTION_OPEN_S
             and self._played_s(start_t, end_t) <= ANSWER_WINDOW_S
             for began_t, end_t in self._questions()
+        )
+
+    def named(self, text: str, t: float) -> bool:
+        """Whether the agent had just put this word in the caller's mouth, as in "say yes to confirm"."""
+        recent = [heard.word for heard in self.words if t - QUESTION_OPEN_S < heard.t < t + ANSWER_WINDOW_S]
+        return any(
+            words.same(word, text) and not words.ends_phrase(before) for before, word in pairwise(recent)
         )
 
     def asked_after(self, t: float) -> bool:

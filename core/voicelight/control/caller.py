@@ -64,9 +64,9 @@ class Caller:
                 if burst.transcribed:
                     self._latencies.append(burst.final_t - burst.end_t)
                 elif not burst.speech:
-                    self.unsure_t = max(self.unsure_t, burst.end_t + self.patience_s)
+                    self.unsure_t = max(self.unsure_t, burst.end_t + self._weak_patience_s)
             case ev.Murmur():
-                self.unsure_t = max(self.unsure_t, event.t + self.patience_s)
+                self.unsure_t = max(self.unsure_t, event.t + self._weak_patience_s)
             case ev.BackgroundSpeech():
                 if event.t > self.crowded_t:
                     self.crowded_since = event.t
@@ -169,6 +169,10 @@ class Caller:
     def long_patience_s(self) -> float:
         """The same, for what is surely words."""
         return min(2 * self.patience_s, LATEST_TRANSCRIPT_S)
+
+    @property
+    def _weak_patience_s(self) -> float:
+        return max(self.long_patience_s, FIRST_PATIENCE_S)
 
     def awaited_t(self, wait_s: float) -> float:
         """Until when the last speech's final is waited for, if that is `wait_s` at most."""

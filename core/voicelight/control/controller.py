@@ -71,7 +71,13 @@ class Controller:
         caller, now = self._caller, self._now
         times = [self._stall_t, self._tools.timeout_t]
         if self.states.floor is not Floor.CLOSED:
-            times += [*self._draft.times, self._tools.bridge_t, self._confirm_t, self._tools_t]
+            times += [
+                *self._draft.times,
+                self._tools.bridge_t,
+                self._tools.aftermath_t,
+                self._confirm_t,
+                self._tools_t,
+            ]
             times += [caller.quiet_t, self._edges.end_t(now), caller.awaited_t(LATEST_TRANSCRIPT_S)]
         if self.states.floor is Floor.TAKEN:
             times += [*self._turn.times(now), self._turn.pause_t + TOOL_PATIENCE_S]
@@ -135,7 +141,7 @@ class Controller:
         if self.states.floor is Floor.CLOSED:
             yield from self._watch()
         else:
-            yield from self._draft.settle(self._now, agent_busy=self._busy)
+            yield from self._draft.settle(self._now, agent_busy=self._busy or self._in_aftermath)
             yield from self._edges.announce(self._now)
             for rule in (self._watch, self._confirm, self._yield, self._listen, self._carry_on):
                 yield from rule()
@@ -169,7 +175,7 @@ class Controller:
             yield from self._interrupt("continuation")
             yield cmd.TakeBack(self._now, self._commit.text)
             draft.take_back()
-        elif states.reply is not Reply.IDLE:
+        elif self._busy:
             yield from self._interrupt("answer" if draft.only_answers else "words")
         yield from self._open_turn()
 
@@ -205,7 +211,7 @@ class Controller:
     def _end_turn(self, reason: cmd.CommitReason) -> Commands:
         now, turn, draft = self._now, self._turn, self._draft
         pause_t, p_end, answer_t, unheard = min(turn.pause_t, now), turn.p_end, turn.answer_t, draft.unheard_t
-        self._unconfirmed, text = draft.cut_short, draft.take()
+        self._unconfirmed, text = draft.unconfirmed, draft.take()
         yield from self._edges.close(now)
         if not (promotes := turn.promotes(text) if reason != "call_ended" else None):
             yield from turn.withdraw(now)
@@ -220,6 +226,7 @@ class Controller:
         yield self._commit
 
     def _hang_up(self) -> Commands:
+        objects = self._now < self._words_t
         yield from self._draft.settle(self._now, agent_busy=False, closing=True)
         if self.states.floor is Floor.COMMITTED:
             yield cmd.Confirm(self._now)
@@ -229,8 +236,8 @@ class Controller:
             yield from self._end_turn("call_ended")
         if self.states.floor is Floor.COMMITTED:
             yield cmd.Confirm(self._now)
-        if self._now < self._caller.awaited_t(LATEST_TRANSCRIPT_S):
-            self._unconfirmed = self._caller.last_speech
+        if objects:  # and what the caller was saying will never be known
+            self._unconfirmed = Burst(self._now)
 
     def _carry_on(self) -> Commands:
         if self.states.floor is Floor.TAKEN or self._draft.sure:
@@ -262,6 +269,10 @@ class Controller:
         """Whether the agent has more to say, and has not given up the floor."""
         waiting = self.states.floor is not Floor.TAKEN and (self._tools.awaited or self._tools.reply_due)
         return waiting or self.states.reply is not Reply.IDLE
+
+    @property
+    def _in_aftermath(self) -> bool:
+        return self.states.floor is not Floor.TAKEN and self._now < self._tools.aftermath_t
 
     @property
     def _speaking(self) -> bool:
@@ -299,10 +310,15 @@ class Controller:
             return -math.inf
         if self.states.floor is Floor.TAKEN:
             return math.inf
+        lag_s = LAG_PATIENCE_S if self._caller.heard_t < self._proven_t else 0.0
+        return max(self._proven_t + lag_s, self._words_t)
+
+    @property
+    def _words_t(self) -> float:
+        """Until when more words of the caller's may come."""
         caller = self._caller
-        lag_t = self._proven_t + LAG_PATIENCE_S if caller.heard_t < self._proven_t else -math.inf
-        words_t = max(caller.awaited_t(LATEST_TRANSCRIPT_S), self._draft.awaited_t(self._now))
-        return max(self._proven_t, lag_t, words_t, caller.unsure_t, *map(caller.doubted_t, caller.bursts))
+        awaited_t = max(caller.awaited_t(LATEST_TRANSCRIPT_S), self._draft.awaited_t(self._now))
+        return max(awaited_t, caller.unsure_t, *map(caller.doubted_t, caller.bursts))
 
     @property
     def _unproven(self) -> bool:

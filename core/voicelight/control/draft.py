@@ -8,7 +8,7 @@ order, until the call itself shows what they were. Nothing is set aside without 
 | An acknowledgement | the agent has talked on through it | the agent stops, or ends a question |
 | The agent's words, in a sound that fits a new echo | the same | the same |
 | Faint talk | it has run on over the agent, and on | it stops and waits |
-| Words early in a notice that then asked something | never | the caller speaks again |
+| Words early in a notice that then asked something | never | the caller speaks again, or does not |
 
 An interim transcript only makes others wait. If the caller's voice is behind it and its final never
 comes, it stands in for that final.
@@ -32,9 +32,11 @@ MISSING_FINAL_S = 2.5  # of silence, after which an interim stands in for its fi
 INTERIM_LAG_S = 0.6  # about the most by which an interim trails its sound
 LATE_FINAL_S = 8.0  # for this long after that, the same words with no new sound are that final
 FAINT_WAIT_S = 1.2  # faint talk that stops for this long is waiting for an answer
-# Talk on a crowded line ignores the conversation if it runs over so many of the agent's words, and
-# then either the caller speaks up or it goes on for this long.
-HEEDLESS_WORDS, HEEDLESS_S = 8, 18.0
+# Talk on a crowded line ignores the conversation if it has run over so many of the agent's words, and has
+# lasted this long: less, if the caller has spoken up in the midst of it.
+HEEDLESS_WORDS, HEEDLESS_S, HEEDLESS_BESIDE_CALLER_S = 8, 60.0, 18.0
+EARLY_WAIT_S = 8.0  # of silence after a notice's question, after which the early words were its answer
+LONGEST_ACKNOWLEDGEMENT_S = 1.5
 LONGEST_TURN_S = 120.0  # no turn stays open, and no words are held, for longer
 
 
@@ -126,6 +128,7 @@ class Draft:
         goes_on = source and self._states.floor is Floor.COMMITTED
         if acknowledges and not (said.crowded or goes_on):
             said.doubt = "acknowledgement"
+            said.start_t = start_t = max(start_t, end_t - LONGEST_ACKNOWLEDGEMENT_S)
             wanted = self.expectation == "yes_no" or self._agent.invited(start_t)
             if words.is_hum(text) and not wanted and (source is None or source.sounding):
                 said.start_t = t - LATEST_TRANSCRIPT_S  # with no sound of its own, it may have come late
@@ -155,12 +158,18 @@ class Draft:
     def settle(self, now: float, *, agent_busy: bool, closing: bool = False) -> Iterator[cmd.Command]:
         """Resolve each doubt that the call has now decided."""
         agent = self._agent
-        if self._interim and (closing or now >= self._interim_t):
-            if self._voiced_interim and not (closing and self._interim.t < self._caller.quiet_t):
-                self._stand_in_for_final(self._interim, self._caller.last_speech)
+        if (interim := self._interim) and (closing or now >= self._interim_t):
+            unfinished = closing and interim.t < self._caller.quiet_t
+            passed = (
+                not interim.doubt
+                and self._states.floor is Floor.FREE
+                and agent.talked_through(interim.start_t)
+            )
+            if interim.voice and not (unfinished or passed):
+                self._stand_in_for_final(interim, self._caller.last_speech)
             self._interim = None
         for said in list(self._held):
-            answers = said.passing and agent.invited(said.start_t)
+            answers = said.passing and (agent.invited(said.start_t) or self._was_named(said))
             if said.passing and not answers and agent.talked_through(said.start_t):
                 self._held.remove(said)
                 echo = said.doubt == "echo"
@@ -171,8 +180,11 @@ class Draft:
                 yield cmd.Ignore(now, said.text, "background")
             elif closing or answers or (said.passing and not agent_busy) or now >= self._release_t(said):
                 said.doubt, said.crowded = None, False
-            elif said.doubt is None and self._is_early(said) and now < said.t + LONGEST_TURN_S:
+            elif said.doubt is None and self._is_early(said) and now < self._notice_t + EARLY_WAIT_S:
                 said.doubt = "early"
+
+    def _was_named(self, said: _Words) -> bool:
+        return said.doubt == "acknowledgement" and self._agent.named(said.text, said.start_t)
 
     def _is_early(self, said: _Words) -> bool:
         asked = self._agent.asked_after(said.end_t) and not self._agent.invited(said.start_t)
@@ -186,10 +198,12 @@ class Draft:
         spoke_up = any(
             b.start_t > since_t and b.speech and b.transcribed and not b.faint for b in caller.bursts
         )
-        return spoke_up or self._held[-1].t > since_t + HEEDLESS_S
+        return self._held[-1].t > since_t + (HEEDLESS_BESIDE_CALLER_S if spoke_up else HEEDLESS_S)
 
     def _release_t(self, said: _Words) -> float:
         """When doubted words become a turn, unless something is proved first."""
+        if said.doubt == "early":
+            return self._notice_t + EARLY_WAIT_S
         if said.doubt != "faint":
             return said.t + LONGEST_TURN_S if said.doubt else math.inf
         return min(said.t + LONGEST_TURN_S, max(self._caller.quiet_t + FAINT_WAIT_S, self._caller.crowded_t))
@@ -255,9 +269,9 @@ class Draft:
         return max([self._interim_t, *(self._release_t(said) for said in faint if said.doubt == "faint")])
 
     def holds_reply(self, now: float) -> bool:
-        """An acknowledgement does not, nor one interim with no voice: STTs make those of nothing."""
+        """An acknowledgement does not, nor a lone interim: STTs make those of nothing."""
         interim = self._interim
-        talks = interim and not interim.passing and (self._voiced_interim or interim.grown)
+        talks = interim and not interim.passing and interim.grown
         faint = any(said.doubt == "faint" for said in self._held)
         return bool(talks) or (faint and now >= self._caller.crowded_t)
 
@@ -268,11 +282,9 @@ class Draft:
         return turn[-1].end_t if turn and not turn[-1].voice else -math.inf
 
     @property
-    def cut_short(self) -> Burst | None:
-        """The voice behind a stand-in that came too early to hold its last word."""
-        guess = self._stand_in
-        early = guess and guess.voice and guess in self._turn and guess.t < guess.voice.end_t
-        return guess.voice if guess and early else None
+    def unconfirmed(self) -> Burst | None:
+        """The voice behind any words of the turn that stand in for their final."""
+        return self._stand_in.voice if self._stand_in and self._stand_in in self._turn else None
 
     def take(self) -> str:
         self._committed = self._turn

@@ -16,6 +16,7 @@ OPENING_S, OPENING_WITHIN_S, TOO_SOON_S = 1.0, 2.0, 1.2
 LONGEST_UNHEARD_S = 600.0  # noise hides an echo from us sooner than from an STT
 MOST_MISHEARD = 3  # words in a row
 LONGEST_WORD_S = 0.6
+MOST_WORDS_A_SECOND = 5
 COVERS_S = 0.1  # a voice covers a word whose echo began no longer than this before it
 REPEATED_SHARE = 0.7
 
@@ -40,7 +41,13 @@ class Echo:
         sounds = transcript.t < self._heard.t + LATEST_TRANSCRIPT_S
         echoed: set[int] = set()
         if self.transcribed and played and (runs or sounds):
-            echoed = _around_voice(runs, len(written)) if voice else _unless_long(runs, len(written), played)
+            echoed = (
+                self._around_voice(runs, len(written), played, voice)
+                if voice
+                else _unless_long(runs, len(written), played)
+            )
+        if voice and len(echoed) == len(written) and _may_have_said(voice, len(written), transcript.t):
+            echoed = set()
         if transcript.final and (returned := [run for run in runs if run.a in echoed]):
             self._returned_t = played[returned[-1].b + returned[-1].size - 1].t
         if transcript.final and voice and len(echoed) < len(written):
@@ -67,6 +74,22 @@ class Echo:
         opening = t - OPENING_WITHIN_S < first_t < started_t + OPENING_S
         return most or (not voice and (opening or count >= (2 if t - first_t < TOO_SOON_S else PROOF_WORDS)))
 
+    def _around_voice(
+        self, runs: list[Match], count: int, played: list[ev.WordHeard], voice: Burst
+    ) -> set[int]:
+        """The stretches at either end that are mostly the agent's words, from before and after the voice."""
+        # An echo is written from its beginning, whereas an answer picks some words out.
+        beginnings = 0, sum(heard.t <= self._agent.started_t for heard in played)
+        whole = any(abs(run.b - first - run.a) < run.size for run in runs[:1] for first in beginnings)
+        head = tail = 0
+        for i, run in enumerate(runs if whole else []):
+            mostly = 2 * sum(r.size for r in runs[: i + 1]) > run.a + run.size
+            if mostly and run.a - head < run.size + (run.size > 1):
+                head = run.a + run.size
+        if runs and runs[-1].size > 1 and runs[-1].a + runs[-1].size == count:
+            tail = runs[-1].size if played[runs[-1].b].t > voice.start_t else 0
+        return {*range(head), *range(count - tail, count)}
+
     def may_be(self, text: str, voice: Burst) -> bool:
         """Whether these words repeat the agent's, as an echo that has only just begun would."""
         written = words.split(text)
@@ -91,14 +114,5 @@ def _unless_long(runs: list[Match], count: int, played: list[ev.WordHeard]) -> s
     return echoed
 
 
-def _around_voice(runs: list[Match], count: int) -> set[int]:
-    """The stretches at either end that are mostly the agent's words."""
-    head = tail = 0
-    for i, run in enumerate(runs):
-        mostly = 2 * sum(r.size for r in runs[: i + 1]) > run.a + run.size
-        # One common word proves nothing, unless it is the very one that was due.
-        if mostly and (run.a - head <= run.size if run.size > 1 else run.a == run.b == head):
-            head = run.a + run.size
-    if runs and runs[-1].size > 1 and runs[-1].a + runs[-1].size == count:
-        tail = runs[-1].size
-    return {*range(head), *range(count - tail, count)}
+def _may_have_said(voice: Burst, count: int, t: float) -> bool:
+    return voice.end_t < t and count <= MOST_WORDS_A_SECOND * (voice.end_t - voice.start_t)

@@ -160,6 +160,7 @@ class ToolStarted:
     call_id: str
     name: str = ""
     background: bool = False
+    timeout_s: float = 0.0  # its own limit, which ours does not undercut
 
 
 @dataclass(frozen=True, slots=True)

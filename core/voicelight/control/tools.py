@@ -13,13 +13,14 @@ from voicelight.control.states import Reply, States
 
 BRIDGE_AFTER_S = 0.7
 BRIDGE_AGAIN_S = 5.0  # of silence, after anything has been said
+AFTER_TOOL_S = 1.0  # for what follows from a tool's end, such as another agent's greeting, to begin
 FAREWELL_WORDS = 8
 
 
 @dataclass(slots=True)
 class _Tool:
     started_t: float
-    limited: bool  # a background tool is not
+    timeout_s: float  # a background tool has none
     awaited: bool  # the reply goes on when it is done, unless a new turn has overtaken it
 
 
@@ -31,6 +32,7 @@ class Tools:
         self._rounds = self._bridges = 0
         self._owed = self._urgent = False  # a reply; and one that need not wait for the agent to be idle
         self._asked_t = self._told_t = -math.inf  # when the latest reply began, and the agent last spoke
+        self.aftermath_t = self._spoke_t = -math.inf  # the latter leaves bridges out
         self._since_bridge: float = math.inf  # utterances begun
         self._last_words: deque[str] = deque(maxlen=FAREWELL_WORDS)
         self._signed_off = False
@@ -40,9 +42,12 @@ class Tools:
         match item:
             case ev.ToolStarted():
                 self._rounds += not (self.awaited or item.call_id in self._running)
-                self._running[item.call_id] = _Tool(item.t, not item.background, not item.background)
+                own_s = item.timeout_s + AFTER_TOOL_S if item.timeout_s else 0.0
+                timeout_s = math.inf if item.background else max(self._config.tool_timeout_s, own_s)
+                self._running[item.call_id] = _Tool(item.t, timeout_s, not item.background)
             case ev.ToolFinished():
                 tool = self._running.pop(item.call_id, None)
+                self.aftermath_t = item.t + AFTER_TOOL_S
                 self._owed |= item.wants_reply
                 self._urgent |= item.wants_reply and tool is not None and tool.awaited
             case ev.ReplyStarted() if self._states.reply is Reply.IDLE:
@@ -51,6 +56,7 @@ class Tools:
                 self._since_bridge += 1
             case ev.WordHeard():
                 self._told_t = item.t
+                self._spoke_t = self._spoke_t if self.bridging else item.t
                 self._last_words.append(item.word)
                 last_act = self._states.reply is Reply.PROTECTED and self.awaited
                 self._signed_off |= last_act or phrases.ends_in_farewell(" ".join(self._last_words))
@@ -62,7 +68,9 @@ class Tools:
             case cmd.Interrupt(reason="words" | "answer"):
                 self._owed = True  # in case the caller turns out to have said nothing
             case cmd.Interrupt(reason="tool_limit"):
-                self._running = {key: tool for key, tool in self._running.items() if not tool.limited}
+                self._running = {
+                    key: tool for key, tool in self._running.items() if tool.timeout_s == math.inf
+                }
                 self._owed = self._urgent = False
             case cmd.Commit() | cmd.Respond():
                 self._asked_t, self._since_bridge = item.t, math.inf
@@ -96,8 +104,9 @@ class Tools:
 
     @property
     def timeout_t(self) -> float:
-        started = (tool.started_t for tool in self._running.values() if tool.limited)
-        return min(started, default=math.inf) + self._config.tool_timeout_s
+        """A tool may be waiting for the agent's speech, so that time does not count."""
+        limits = (max(tool.started_t, self._spoke_t) + tool.timeout_s for tool in self._running.values())
+        return min(limits, default=math.inf)
 
     @property
     def reply_due(self) -> bool:

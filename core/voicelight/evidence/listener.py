@@ -53,7 +53,7 @@ class Listener:
         fail: Fail,
     ) -> None:
         self.judge = judge.Judge(config)
-        self.agent_speaking = False
+        self._agent_speaking = False
         self._clock, self._report, self._fail = clock, report, fail
         self._detector = VoiceDetector()
         self._echo = EchoGate()
@@ -103,6 +103,9 @@ class Listener:
             self.judge.failures["audio_dropped"] += 1
         self._arrived_t = self._clock()
         self._has_audio.set()
+
+    def agent_is(self, *, replying: bool, speaking: bool) -> None:
+        self._detector.replying, self._agent_speaking = replying, speaking
 
     def played(self, samples: Samples, rate: int, at_t: float) -> None:
         """Note audio that starts to play to the caller at `at_t`."""
@@ -172,7 +175,7 @@ class Listener:
 
     def _push(self, samples: Samples, arrived_t: float) -> list[ev.VoiceEvent]:
         self._audio_s += len(samples) / SAMPLE_RATE
-        self.judge.hear(samples, agent_speaking=self.agent_speaking)
+        self.judge.hear(samples, agent_speaking=self._agent_speaking)
         events = self._detector.push(samples, self._echo.push(samples, arrived_t, sounding=self._sounding))
         echo = self._echo.report(self._audio_s)
         return [echo, *events] if echo else events

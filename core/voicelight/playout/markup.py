@@ -14,7 +14,7 @@ LONGEST_HELD = 400  # characters that wait for the end of their sentence
 
 TAG = r"</?[A-Za-z][\w:-]*(?:\s[^<>=]{1,40}=[^<>]{0,200}|\s?/)?>"  # for the TTS, such as <break time="1s"/>
 
-_MARKDOWN = MarkdownIt("zero").enable(["backticks", "emphasis", "escape", "image", "link", "strikethrough"])
+_MARKDOWN = MarkdownIt("zero").enable(["backticks", "emphasis", "escape", "image", "link"])
 
 _FLUSH = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # scripts with no space beside emphasis
 _ALNUM = rf"[^\W_{_FLUSH}]"
@@ -23,6 +23,8 @@ _LITERAL = re.compile(
     | \*{{4,}} | _{{4,}}                                   # ****1234
     | (?<={_ALNUM}|\)) \* (?={_ALNUM}|\()                  # 2*3*4
     | (?<={_ALNUM}) \*\* (?=\d) | (?<=\w\ ) \*\* (?=\ \w)  # x**2
+    | (?<![\w*]) \*+ (?:-[*\d]+)+ (?![\w*])                 # ***-**-6789
+    | (?<=\w\ ) \*\* (?=[.,!?])                             # press **.
     | (?<![*\d\#]) \*[*\d\#]{{1,30}}\# (?!\d)              # *#06#
     | (?<![*\\]) \* (?=[\d\#]) (?![^*]{{0,200}}[^\s*]\*(?![\w*]))  # *67, but not *5 items*
     | (?<=["'“‘(]) \* (?=["'”’)])
@@ -50,6 +52,7 @@ _LINE_START = re.compile(
     )""",
     re.VERBOSE | re.MULTILINE,
 )
+_STRUCK = re.compile(r"~~[^~\n]{1,200}~~ ?")  # the writer has taken it back
 _NUMBER_IN_LIST = re.compile(r"(?<=\n)[ \t]*-[ \t]+")  # below another line, a dash is no minus sign
 _TABLE_ROW = re.compile(r"^\|(.+)\|[ \t]*$", re.MULTILINE)
 
@@ -67,6 +70,7 @@ _WHOLE_WORDS = re.compile(rf".*(?:\n|\S(?= )|[{_FLUSH}。，！？])", re.DOTALL
 def speakable(text: str, *, after: str = "") -> str:
     """The text without Markdown and emoji, which a TTS would read out. `after` is the text before it."""
     if _MAY_BE_MARKUP.search(text):
+        text = _STRUCK.sub("", text)
         lead = "" if not after else "\n" if after.endswith("\n") else _MID_LINE
         lines = _NUMBER_IN_LIST.sub("", _LINE_START.sub("", lead + text))
         lines = _TABLE_ROW.sub(lambda row: ", ".join(map(str.strip, row[1].split("|"))), lines)

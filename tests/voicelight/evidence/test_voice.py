@@ -78,7 +78,9 @@ def test_a_faint_remark_is_speech_and_sets_the_callers_level(clip):
 def test_faint_talk_that_goes_on_is_background_and_the_caller_is_still_heard(clip):
     detector, talk = VoiceDetector(), at_level(clip.samples, -40)
     assert kinds(at_level(clip.samples, -20), detector) == BURST * 2
-    assert SpeechStarted in kinds(np.tile(talk, 5), detector)
+    assert BackgroundSpeech not in kinds(np.tile(talk, 6), detector)
+    detector.replying = True
+    kinds(talk, detector)
     assert set(kinds(talk, detector)) == {BackgroundSpeech}
     assert SpeechStarted in kinds(at_level(clip.samples, -20), detector)
 

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voicelight.playout import Chunk, Due, Finished, Heard, Playout
-from voicelight.playout.player import DUCKED
+from voicelight.control import commands as cmd
+from voicelight.control import events as ev
+from voicelight.playout import Chunk, Due, Finished, Heard, Line, Playout
 
 RATE = 8_000
 WORD_S = 0.25
@@ -17,7 +18,7 @@ class Stage:
     """A playout of twelve timed words over a constant level, so that what comes out is the gain."""
 
     def __init__(self, **options):
-        self.playout, self.t, self.out = Playout(RATE), 0.0, []
+        self.playout, self.t, self.out = Playout(Line(RATE)), 0.0, []
         self.utterance = self.playout.add_utterance(**options)
         self.utterance.add_audio(np.full(round(12 * WORD_S * RATE), 0.5, np.float32), RATE)
         for index in range(12):
@@ -50,16 +51,16 @@ def test_ducks_and_pauses_lose_no_audio_and_never_click(rng):
     stage = Stage()
     stage.run(0.05)
     for _ in range(10):
-        stage.playout.set_gain(rng.choice([0.0, DUCKED, 1.0]))
+        stage.playout.follow(rng.choice([cmd.Pause, cmd.Duck, cmd.Resume])(stage.t))
         stage.run(rng.choice([0.005, 0.03, 0.2]))
-    stage.playout.set_gain(1.0)
+    stage.playout.follow(cmd.Resume(stage.t))
     stage.run(3.2)
     gain = np.trim_zeros(stage.gain)
     fades_in = np.count_nonzero((gain[:-1] == 0) & (gain[1:] > 0))  # each begins with one silent sample
     assert np.count_nonzero(gain) + fades_in == 12 * WORD_S * RATE
     assert np.abs(np.diff(gain)).max() < 0.01
     assert [word.text for word in stage.of(Heard)] == [f" {index}" for index in range(12)]
-    assert [type(item) for item in stage.out[-2:]] == [Finished, Due]
+    assert [type(item) for item in stage.out[-3:]] == [Finished, Due, ev.ReplyEnded]
 
 
 @seeded
@@ -73,7 +74,7 @@ def test_a_cut_keeps_the_words_played_whole(t):
 def test_a_duck_is_fifteen_decibels():
     stage = Stage()
     stage.run(0.1)
-    stage.playout.set_gain(DUCKED)
+    stage.playout.follow(cmd.Duck(stage.t))
     stage.run(0.1)
     assert 20 * np.log10(stage.gain[-1]) == pytest.approx(-15)
 
@@ -103,4 +104,4 @@ def test_an_uninterruptible_utterance_survives_a_cut_with_what_follows_it():
     assert stage.playout.cut(stage.t) == (None, [], [])
     stage.run(2.2)
     assert len(stage.of(Heard)) == 12
-    assert stage.out[-1] == Due("end")
+    assert stage.of(Due) == [Due("end")]

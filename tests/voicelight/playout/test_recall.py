@@ -6,16 +6,17 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voicelight.playout import Chunk, Finished, Playout, Recall
+from voicelight.control import commands as cmd
+from voicelight.playout import Chunk, Finished, Line, Playout, Recall
 from voicelight.playout.player import DUCKED
 
 RATE, STEP = 8_000, 40
 SOURCE = np.linspace(0.2, 0.8, 3 * RATE, dtype=np.float32)
 
 
-class Line:
+class Transport:
     def __init__(self):
-        self.playout = Playout(RATE, depth_s=0.2)
+        self.playout = Playout(Line(RATE, recalls=True))
         utterance = self.playout.add_utterance()
         utterance.add_audio(SOURCE, RATE)
         utterance.close()
@@ -38,13 +39,13 @@ class Line:
 @settings(derandomize=True, max_examples=40, deadline=None, database=None)
 @given(st.integers(0, 2**32).map(random.Random))
 def test_ducks_are_prompt_and_lose_and_repeat_nothing(rng):
-    line = Line()
+    line = Transport()
     line.run(rng.uniform(0.05, 0.5))
     while not line.finished:
-        line.playout.set_gain(DUCKED)
+        line.playout.follow(cmd.Duck(0.0))
         line.run(0.07)
         assert line.played[-1] <= DUCKED * SOURCE[-1]
-        line.playout.set_gain(1.0)
+        line.playout.follow(cmd.Resume(0.0))
         line.run(rng.uniform(0.005, 0.5))
     gain = line.played[: len(SOURCE)] / SOURCE
     assert gain.min() > DUCKED - 1e-4 and gain.max() < 1 + 1e-4 and not line.played[len(SOURCE) :].any()
@@ -52,6 +53,6 @@ def test_ducks_are_prompt_and_lose_and_repeat_nothing(rng):
 
 
 def test_the_transport_is_kept_full_while_the_gain_is():
-    line = Line()
+    line = Transport()
     line.run(1.0)
     assert len(line.queue) >= 0.19 * RATE

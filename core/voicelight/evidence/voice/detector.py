@@ -37,6 +37,8 @@ class VoiceDetector:
     """
 
     def __init__(self) -> None:
+        self.replying = False
+        """Whether the agent has a reply, which any talk holds up."""
         self._classifier = FrameClassifier()
         self._caller = CallerLevel()
         self._now = 0
@@ -59,7 +61,8 @@ class VoiceDetector:
         self._leant = self._leant + 1 if frame.p_speech > 0.5 and frame.p_silero > 0.6 else 0
         self._insisted = self._insisted + 1 if frame.p_silero > 0.9 else 0
         voiced = frame.p_speech > 0.5 or self._insisted >= SILERO_INSISTS
-        self._caller.step(frame.level_db, voiced=voiced and (self._began is not None or self._caller.crowded))
+        heard = voiced and (self._began is not None or self._caller.crowded)
+        self._caller.step(frame.level_db, voiced=heard, replying=self.replying)
         if frame.p_speech < 0.15 and frame.p_silero < 0.5:
             self._silent = self._now
         if max(frame.p_speech, frame.p_silero) > 0.5:
