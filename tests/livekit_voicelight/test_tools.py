@@ -89,3 +89,18 @@ async def test_a_change_in_livekit_is_named_at_the_start(monkeypatch):
     monkeypatch.delattr(tool_executor, "_RunningTasks")
     with pytest.raises(RuntimeError, match="_RunningTasks in LiveKit Agents"):
         await VoiceLightSession().start(Agent(instructions=""))
+
+
+@virtual
+async def test_time_that_a_tool_spends_speaking_is_not_held_against_it():
+    terms = "These terms apply to every booking, and we must read all of them to you before we go on."
+
+    @function_tool
+    async def book(context: RunContext) -> str:
+        await context.session.say(terms)
+        return "done"
+
+    async with dial(Agent(instructions="", tools=[book]), llm=BOOKS, config={"tool_timeout_s": 2}) as call:
+        await call.caller.play(speech(0.2, "Please book a table."))
+        await answered(call, "Booked.")
+    assert call.ear.heard() == f"{terms} Booked." and not call.errors

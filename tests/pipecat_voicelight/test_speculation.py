@@ -38,9 +38,12 @@ async def synthesised(monkeypatch):
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     options = {"api_key": "unused", "base_url": f"http://127.0.0.1:{runner.addresses[0][1]}"}
-    monkeypatch.setattr(pipecat_agent, "LLM", lambda _: OpenAILLMService(**options))
-    monkeypatch.setattr(pipecat_agent, "TTS", lambda _: OpenAITTSService(**options))
+    llm, tts = OpenAILLMService(**options), OpenAITTSService(**options)
+    monkeypatch.setattr(pipecat_agent, "LLM", lambda _: llm)
+    monkeypatch.setattr(pipecat_agent, "TTS", lambda _: tts)
     yield texts
+    for service in (llm, tts):
+        await service._client.close()  # or else it is closed on some later test's loop
     await runner.cleanup()
 
 

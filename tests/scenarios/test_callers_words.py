@@ -37,9 +37,10 @@ async def test_a_caller_who_has_become_quieter_is_heard(dial, db, words, stt):
     assert call.ear.silent_from(said.start) < said.start + 0.6
 
 
-async def test_a_long_quiet_turn_is_kept_whole(dial):
-    sentences = ["I would like to know whether you deliver abroad on weekends.", 0.3] * 6
-    async with dial(stt=STT(streaming=False)) as call:
+@pytest.mark.parametrize("streaming", [True, False])
+async def test_a_long_quiet_turn_is_kept_whole(dial, streaming):
+    sentences = ["I would like to know whether you deliver abroad on weekends.", 0.3] * 8
+    async with dial(stt=STT(streaming=streaming)) as call:
         await call.caller.play(speech(0.2, "Hello, I have a question about my order."))
         await answered(call)
         said = await call.caller.play(speech(0.3, *sentences).gain(-20))
@@ -64,6 +65,16 @@ async def test_an_answer_at_the_end_of_a_prompt_is_a_turn(dial, prompt, offset_s
         await call.caller.play(speech(answer))
         await answered(call)
     assert call.said("user") == [answer]
+
+
+async def test_a_yes_that_the_prompt_has_just_asked_for_is_a_turn(dial):
+    async with dial(
+        greeting="Say yes to confirm, or stay on the line to hear all of the options again."
+    ) as call:
+        await call.until_heard("confirm")
+        await call.caller.play(speech("Yes."))
+        await answered(call)
+    assert call.said("user") == ["Yes."]
 
 
 async def test_a_yes_before_a_short_question_does_not_answer_it(dial):
@@ -218,6 +229,25 @@ async def test_words_over_a_notice_wait_for_the_answer_to_its_question(dial, not
         await call.caller.play(speech("I want a refund."))
         await call.until_heard("that")
     assert call.said("user") == (["Hello?", "I want a refund."] if replies else ["Hello? I want a refund."])
+
+
+async def test_words_over_a_notice_are_answered_if_the_caller_says_no_more(dial):
+    async with dial() as call:
+        await call.agent.say("Welcome to the clinic, how can I help you today?", interruptible=False)
+        await call.until_sound()
+        await call.caller.play(speech(0.2, "I want a refund."))
+        await answered(call)
+    assert call.said("user") == ["I want a refund."]
+
+
+@pytest.mark.parametrize("dial", ["pipecat"], indirect=True)
+async def test_typed_text_joins_a_spoken_turn_that_is_still_open(dial):
+    async with dial(preset="patient") as call:
+        await call.caller.play(speech(0.2, "My email address is"))
+        await asyncio.sleep(0.4)
+        await call.agent.type("me@example.com")
+        await call.settle(4)
+    assert call.history == [("user", "My email address is me@example.com"), ("assistant", ANSWER)]
 
 
 @pytest.mark.parametrize("dial", ["pipecat", "livekit"], indirect=True)

@@ -49,6 +49,20 @@ async def test_a_caller_may_repeat_a_word_that_has_just_echoed(dial, after_s):
     assert call.said("user") == ["Wednesday."]
 
 
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [("To confirm, say yes.", "Yes."), ("Would you like the morning or the afternoon?", "The afternoon.")],
+)
+async def test_an_answer_in_the_prompts_words_is_heard_on_a_line_that_has_echoed(dial, prompt, answer):
+    async with Room(0.2).around(dial(greeting=STATEMENT, llm=LLM(replies={"book": prompt}))) as call:
+        await call.until_heard("week")
+        await call.caller.play(speech(1.0, "Please book a table."))
+        await call.until_heard(prompt.split()[-1].strip(".?"))
+        await call.caller.play(speech(0.5, answer))
+        await call.until_heard("that")
+    assert call.said("user") == ["Please book a table.", answer] and call.seen(cmd.Ignore)
+
+
 async def test_a_loudspeaker_turned_on_during_a_reply_is_soon_learnt(dial):
     async with Room(0.2, from_s=2.5).around(dial(greeting=STATEMENT)) as call:
         await call.until_heard("week")

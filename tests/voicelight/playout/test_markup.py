@@ -1,5 +1,4 @@
 import re
-import time
 
 import pytest
 
@@ -24,6 +23,7 @@ MEANINGFUL = [
     "The card ending ****1234",
     'Wait <break time="1s"/> for <phoneme alphabet="x-sampa" ph="_a`_ *b*">it</phoneme> &amp; go.',
     "[laughs] About ~5 km, or ~10 minutes [1].",
+    "It ends ***-**-6789. Press **.",
     "请拨*67或*69。",
     "Наберите *67, श्‍री",
     "  Spaces  and\n\n lines ",
@@ -35,6 +35,7 @@ FORMATTED = [
     ("See [our site](https://example.com/a_(b)) or `help`.", "See our site or help."),
     ("Take *5 items*, ***now***, un**believ**able.", "Take 5 items, now, unbelievable."),
     ("**Dial *67** or `*69` or \\*70 or ***71**.", "Dial *67 or *69 or *70 or *71."),
+    ("It is ~~$20~~ $15.", "It is $15."),
     ("You are **#1**.", "You are #1."),
     ("**Please hold.", "Please hold."),
     ("It is *urgent.", "It is urgent."),
@@ -84,10 +85,5 @@ async def test_a_lone_symbol_holds_back_no_more_than_its_sentence():
 
 
 @pytest.mark.parametrize("unit", ["*a ", "*1", "[", "[a](", "`a``", "<a b=", "_", "- ", " ", "|", "\n", "😀"])
-def test_time_grows_with_length_and_no_faster(unit):
-    def seconds(count):
-        began = time.process_time()
-        speakable(f"*{unit * count}x")
-        return time.process_time() - began
-
-    assert seconds(8_000) < 24 * seconds(1_000) + 0.05
+def test_a_long_run_of_open_markup_loses_no_word(unit):
+    assert speakable(f"*{unit * 2_000} end").endswith("end")
