@@ -9,6 +9,7 @@ from pipecat.services.llm_service import LLMService
 from benchmarks.rig import LLM, Call, Reply, Setup, speech
 from benchmarks.rig.pipecat_agent import PipecatAgent
 from tests.virtual import virtual
+from voicelight.control import commands as cmd
 
 BOOKS = {"book": Reply(tool="book", then="Booked.")}
 
@@ -51,3 +52,15 @@ async def test_a_call_that_waits_behind_another_is_dropped_when_the_caller_objec
         await call.settle(2)
     assert [name for _, name in call.llm.tools_started] == ["book"]
     assert ["book done" in text for text in call.said("tool")] == [True, False]
+
+
+@virtual
+async def test_ending_the_call_does_not_release_a_tool_that_the_caller_is_objecting_to():
+    async with Call(PipecatAgent, Setup(llm=LLM(BOOKS, tools={"book": 0.1}))) as call:
+        await call.caller.play(speech(0.2, "Please book a table."))
+        await call.until(lambda: call.seen(cmd.Commit))
+        call.caller.start(speech("No wait, do not do that."))
+        await asyncio.sleep(0.25)
+        await call.agent.worker.stop_when_done()
+        await call.until(call.agent.worker.has_finished)
+    assert not call.llm.tools_started
