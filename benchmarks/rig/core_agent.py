@@ -142,7 +142,7 @@ class CoreAgent:
     async def _read_transcripts(self) -> None:
         while True:
             text, final = await self.call.stt.results.get()
-            self.conversation.transcript(text, final=final)
+            self.conversation.transcript(text, final=final, language=self.call.setup.stt.language)
 
     async def _transcribe_segment(self) -> None:
         if text := await self.call.stt.segment():

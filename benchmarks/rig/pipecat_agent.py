@@ -53,8 +53,9 @@ def _messages(context: LLMContext) -> list[Message]:
     return [Message(m["role"].replace("developer", "system"), m["content"]) for m in messages]
 
 
-def _language(call: Call) -> Language | None:
-    return Language(call.setup.stt.language) if call.setup.stt.language else None
+def _language(call: Call) -> Language | str | None:
+    tag = call.setup.stt.language
+    return Language(tag) if tag in list(Language) else tag
 
 
 class Microphone(BaseInputTransport):

@@ -166,6 +166,10 @@ class Conversation(Generic[Cue]):
         check_choice("preset", preset, ev.Preset)
         self.tell(ev.PresetChanged(self.now, preset))
 
+    def limit_wait(self, least_s: float = 0.0, most_s: float | None = None) -> None:
+        """Pass on the framework's own settings for the silence that ends a turn."""
+        self.tell(ev.WaitLimited(self.now, least_s, most_s))
+
     def expect(self, expectation: ev.Expectation) -> None:
         check_choice("expectation", expectation, ev.Expectation)
         self.tell(ev.Expect(self.now, expectation))

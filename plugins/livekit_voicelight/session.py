@@ -1,11 +1,8 @@
 """`VoiceLightSession`, which takes the place of `AgentSession`."""
 
 import asyncio
-import math
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 from livekit import rtc
@@ -13,17 +10,16 @@ from livekit.agents import (
     Agent,
     AgentSession,
     CloseEvent,
-    TurnHandlingOptions,
     UserInputTranscribedEvent,
     room_io,
 )
-from livekit.agents.utils import is_given
 from livekit.agents.voice.events import EventTypes
 
 from livekit_voicelight import patches
 from livekit_voicelight.decisions import DecisionEvent
 from livekit_voicelight.edges import SpeechEdges
 from livekit_voicelight.host import LiveKitHost, check_agent
+from livekit_voicelight.options import TurnOptions, with_short_frames
 from voicelight import Config
 from voicelight.control.events import Expectation, Preset
 from voicelight.conversation import Conversation, Record, load, speakable_stream
@@ -31,23 +27,6 @@ from voicelight.decide import Decider, Question
 from voicelight.decide.live import Decision, LiveDecider
 
 Userdata = TypeVar("Userdata")
-
-MICROPHONE_FRAME_MS = 20  # LiveKit's 50 would delay every duck
-
-_TURN_OPTIONS = {
-    "agent_false_interruption_timeout",
-    "allow_interruptions",
-    "discard_audio_if_uninterruptible",
-    "false_interruption_timeout",
-    "max_endpointing_delay",
-    "min_endpointing_delay",
-    "min_interruption_duration",
-    "min_interruption_words",
-    "preemptive_generation",
-    "resume_false_interruption",
-    "turn_detection",
-    "turn_handling",
-}
 
 
 class VoiceLightSession(AgentSession[Userdata]):
@@ -57,8 +36,7 @@ class VoiceLightSession(AgentSession[Userdata]):
         config: VoiceLight's options.
         questions: Asked about every turn. The answers come as a "decision" event.
         decider: What answers them. By default the embedded model, or `config.server`.
-        **options: As for `AgentSession`, but for those of turn handling. VoiceLight brings its own
-            VAD in place of `vad`.
+        **options: As for `AgentSession`. VoiceLight replaces `vad`, and most of `turn_handling`.
     """
 
     def __init__(
@@ -69,31 +47,19 @@ class VoiceLightSession(AgentSession[Userdata]):
         decider: Decider | None = None,
         **options: Any,
     ) -> None:
-        if competing := sorted(_TURN_OPTIONS & options.keys()):
-            raise ValueError(
-                f"VoiceLight decides when turns start and stop, so remove {' and '.join(competing)}. "
-                "Use: VoiceLightSession(stt=stt, llm=llm, tts=tts, config=Config(preset=...))"
-            )
-        self._conversation: Conversation[None] = Conversation(config)
+        turns = TurnOptions.take(options)
+        self._conversation: Conversation[None] = Conversation(turns.amend(config or Config()))
+        if turns.least_s or turns.most_s is not None:
+            self._conversation.limit_wait(turns.least_s, turns.most_s)
         self._ended: asyncio.Task[None] | None = None
         edges = SpeechEdges()
-        turn_handling = TurnHandlingOptions(
-            turn_detection="stt",
-            endpointing={"min_delay": 0.0},
-            interruption={
-                "mode": "vad",
-                "resume_false_interruption": False,
-                "discard_audio_if_uninterruptible": False,
-            },
-            preemptive_generation={"max_speech_duration": math.inf, "max_retries": sys.maxsize},
-        )
         # LiveKit allows one round more than this, and then asks for an answer without tools.
         defaults = {
             "aec_warmup_duration": None,
             "tts_text_transforms": [speakable_stream],  # LiveKit's own drop symbols that carry meaning
             "max_tool_steps": self._conversation.config.max_tool_rounds - 1,
         }
-        options = {**defaults, **options, "vad": edges, "turn_handling": turn_handling}
+        options = {**defaults, **options, "vad": edges, "turn_handling": turns.for_livekit}
         super().__init__(**options)
         self._host = LiveKitHost(self, self._conversation, edges, self._announce)
         if questions:
@@ -119,7 +85,7 @@ class VoiceLightSession(AgentSession[Userdata]):
         if room := options.get("room"):
             room.on("participant_disconnected", self._on_left)
             if not options.keys() & {"room_input_options", "room_output_options"}:
-                options["room_options"] = _with_short_frames(
+                options["room_options"] = with_short_frames(
                     options.get("room_options") or room_io.RoomOptions()
                 )
         try:
@@ -166,9 +132,3 @@ class VoiceLightSession(AgentSession[Userdata]):
         with suppress(RuntimeError):  # the session has closed
             if self.room_io.linked_participant is participant:
                 self.interrupt(force=True)
-
-
-def _with_short_frames(options: room_io.RoomOptions) -> room_io.RoomOptions:
-    if is_given(options.audio_input) and options.audio_input is not True:
-        return options
-    return replace(options, audio_input=room_io.AudioInputOptions(frame_size_ms=MICROPHONE_FRAME_MS))

@@ -128,6 +128,8 @@ class PipecatHost:
                 case [{"role": "user", "content": str(text)}]:  # it comes after what has been said so far
                     frame.messages, frame.run_llm = [], False
                     self._conversation.typed(text)
+        elif isinstance(frame, f.VADParamsUpdateFrame):
+            self._conversation.limit_wait(frame.params.stop_secs)
         elif isinstance(frame, PlaybackAckFrame):
             self._conversation.acknowledge(frame.mark)
         elif isinstance(frame, RTVIClientMessageFrame) and frame.type == ACK_MESSAGE:

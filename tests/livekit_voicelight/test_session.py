@@ -272,8 +272,8 @@ async def test_by_default_only_a_stateless_llm_sees_a_turn_early(module, agent, 
 
 
 async def test_what_cannot_work_is_refused_at_the_start():
-    with pytest.raises(ValueError, match="remove turn_handling"):
-        VoiceLightSession(turn_handling={"turn_detection": "vad"})
+    with pytest.raises(ValueError, match="push-to-talk"):
+        VoiceLightSession(turn_handling={"turn_detection": "manual"})
     with pytest.raises(ValueError, match="realtime"):
         await VoiceLightSession(llm=Mock(spec=llm.RealtimeModel)).start(Agent(instructions=""))
     with pytest.raises(ValueError, match="remove turn_detection"):

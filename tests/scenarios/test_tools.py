@@ -102,7 +102,6 @@ async def test_a_long_wait_gets_another_bridge(dial):
     assert max(b - a for a, b in pairwise(call.ear.sound_times)) < 6
 
 
-@pytest.mark.parametrize("dial", ["pipecat", "livekit"], indirect=True)
 @pytest.mark.parametrize(("language", "bridges"), [("es", ["Un momento."]), ("sv", [])])
 async def test_a_bridge_is_in_the_language_that_the_stt_reports(dial, language, bridges):
     async with dial(llm=booking(2), stt=STT(language=language)) as call:

@@ -136,6 +136,9 @@ class Controller:
                     yield from self._open_turn()
             case ev.PresetChanged():
                 self._policy.preset = event.preset
+            case ev.WaitLimited():
+                self._policy.least_s = event.least_s
+                self._policy.most_s = math.inf if event.most_s is None else event.most_s
 
     def _rules(self) -> Commands:
         if self.states.floor is Floor.CLOSED:

@@ -179,6 +179,15 @@ class CandidateLost:
 
 
 @dataclass(frozen=True, slots=True)
+class WaitLimited:
+    """The application's own bounds on the silence that ends a turn."""
+
+    t: float
+    least_s: float = 0.0
+    most_s: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class PresetChanged:
     t: float
     preset: Preset
@@ -218,6 +227,7 @@ Event = (
     | Evidence
     | BargeIn
     | CandidateLost
+    | WaitLimited
     | PresetChanged
     | Expect
     | Tick

@@ -60,7 +60,8 @@ class Turn:
     @property
     def answer_t(self) -> float:
         """When the reply may be heard."""
-        return self.pause_t + self._policy.wait_s(self.p_end)
+        policy = self._policy
+        return self.pause_t + max(min(policy.wait_s(self.p_end), policy.most_s), policy.least_s)
 
     @property
     def _scored_t(self) -> float:
@@ -82,7 +83,7 @@ class Turn:
         if not draft.sure:
             return max(silent_t, caller.awaited_t(max(ABANDON_AFTER_S, caller.patience_s)))
         onset_t = caller.bursts[-1].start_t + ONSET_DOUBT_S if caller.sounding else -math.inf
-        early_t = self.answer_t - HEAD_START_S[self._prepares]
+        early_t = max(self.answer_t - HEAD_START_S[self._prepares], self.pause_t + self._policy.least_s)
         return max(silent_t, self._scored_t, self._complete_t, early_t, onset_t)
 
     def times(self, now: float) -> list[float]:

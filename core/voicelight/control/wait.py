@@ -7,7 +7,7 @@ A preset chooses k, and a caller who pauses for long stretches it.
 """
 
 from dataclasses import dataclass
-from math import log
+from math import inf, log
 
 from voicelight.control.events import Preset
 
@@ -38,6 +38,7 @@ class WaitPolicy:
 
     def __init__(self, preset: Preset = "balanced") -> None:
         self.preset = preset
+        self.least_s, self.most_s = 0.0, inf  # the application's bounds, which outrank the preset's
         # The mean of log(pause / 0.2), which for a Pareto tail is one over its exponent.
         self._log_hold = 1 / TAIL
 

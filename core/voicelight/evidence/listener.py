@@ -16,7 +16,7 @@ from voicelight.audio import SAMPLE_RATE, Resampler, Samples
 from voicelight.control import commands as cmd
 from voicelight.control import events as ev
 from voicelight.control.config import Config
-from voicelight.evidence import shuttle
+from voicelight.evidence import shuttle, wording
 from voicelight.evidence.ending import judge
 from voicelight.evidence.lag import LAGGING_S, Lag
 from voicelight.evidence.voice.detector import VoiceDetector
@@ -113,7 +113,7 @@ class Listener:
 
     def read(self, text: str, *, final: bool, language: str | None, over: str | None) -> None:
         """Pass on a transcript. `over` is what the agent was saying, if the words overlap it."""
-        if language and language != self.judge.language:
+        if language and language != self.judge.language and language.lower() not in wording.UNKNOWN:
             self.judge.language = language
             self._report(ev.LanguageChanged(self._clock(), str(language)))
         self._transcripts.put_nowait((text, final, over))

@@ -187,7 +187,7 @@ class Call(RuleBasedStateMachine):
                 self.tell(ev.BackgroundSpeech(self.t))
             self.tell(ev.WordHeard(self.t, f"a{next(self.names)}" + "?" * (asks and i == words - 1)))
 
-    @rule(gap=gaps, p=st.sampled_from([0.01, 0.5, 0.99]), which=st.integers(0, 14), flag=st.booleans())
+    @rule(gap=gaps, p=st.sampled_from([0.01, 0.5, 0.99]), which=st.integers(0, 15), flag=st.booleans())
     def other_event(self, gap, p, which, flag):
         self.wait(gap)
         t, call_id = self.t, f"call {p}"
@@ -206,6 +206,7 @@ class Call(RuleBasedStateMachine):
             ev.ToolFinished(t, call_id, flag),
             ev.CandidateLost(t, len(self.of(cmd.Speculate))),
             ev.PresetChanged(t, "eager" if flag else "patient"),
+            ev.WaitLimited(t, 2.0) if flag else ev.WaitLimited(t, 0.0, 0.3),
             ev.Expect(t, "yes_no" if flag else "digits"),
             ev.LanguageChanged(t, "es" if flag else "multi"),
         ][which]

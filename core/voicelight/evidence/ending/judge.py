@@ -100,7 +100,7 @@ class Judge:
     def _listening(self) -> list[AcousticSource]:
         """The adapter knows only English."""
         return [
-            s for s in self.acoustic if s.name != adapter.Stream.name or wording.is_english(self.language)
+            s for s in self.acoustic if s.name != adapter.Stream.name or wording.may_be_english(self.language)
         ]
 
     def _read(self, request: Score) -> float | None:

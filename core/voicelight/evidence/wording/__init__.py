@@ -26,8 +26,11 @@ ENDINGS = ("ing", "ed", "ly", "'s", "s", "")
 CLASSES = (DIGIT, LETTER, *(f"<-{ending}>" for ending in ENDINGS))
 
 
-def is_english(language: str) -> bool:
-    return re.split("[-_]", language.lower())[0] in ("en", "eng", "english")
+UNKNOWN = frozenset({"auto", "mul", "multi", "und", "unknown"})  # what STTs give in place of a language
+
+
+def may_be_english(language: str) -> bool:
+    return re.split("[-_]", language.lower())[0] in {"en", "eng", "english", *UNKNOWN}
 
 
 def word_class(token: str) -> str:
@@ -77,7 +80,7 @@ class Wording:
 
     def _knows(self, read: list[str], language: str) -> bool:
         """The words are checked too, since an STT need not say that the caller has changed language."""
-        if not read or not is_english(language):
+        if not read or not may_be_english(language):
             return False
         words = [token for token in read[-LAST_WORDS:] if not token.isdigit()]
         if sum(not word.isascii() for word in words) * 3 > len(words):
