@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.rig import LLM, STT, TTS, Call, Reply, speech
 from voicelight.control import commands as cmd
+from voicelight.control import events as ev
 
 ANSWER = LLM().default
 STATEMENT = "Your parcel left our warehouse on Monday and should reach you this week."
@@ -116,6 +117,26 @@ async def test_words_with_no_final_are_kept_when_the_caller_goes_on(dial):
         call.stt.send("it's for Monday", at=first.end + 0.2, final=False)
         await answered(call)
     assert call.said("user") == ["it's for Monday or maybe Tuesday."]
+
+
+@pytest.mark.parametrize("dial", ["core"], indirect=True)
+async def test_words_that_keep_coming_over_a_weak_sound_are_kept_without_their_final(dial):
+    async with dial() as call:
+        call.stt.send("Thursday", at=0.5, final=False)
+        call.stt.send("Thursday please", at=1.0, final=False)
+        await call.sleep_until(1.1)
+        call.agent.conversation.tell(ev.Murmur(call.now(), 0.9))
+        await answered(call)
+    assert call.said("user") == ["Thursday please"]
+
+
+@pytest.mark.parametrize("dial", ["core"], indirect=True)
+@pytest.mark.parametrize("like_speech", [True, False])
+async def test_over_a_reply_the_stt_is_given_what_the_frameworks_own_vad_would_hear(dial, like_speech):
+    async with dial(greeting=STATEMENT, stt=STT(streaming=False)) as call:
+        await call.until_heard("parcel")
+        call.agent.conversation.tell(ev.Murmur(call.now(), 0.5, like_speech))
+    assert len(call.seen(cmd.SpeechEdge)) == 2 * like_speech
 
 
 async def test_an_acknowledgement_is_a_turn_once_its_misheard_interim_has_cut_the_reply(dial):

@@ -68,7 +68,7 @@ class Draft:
     def __init__(self, states: States, caller: Caller, agent: Agent, phrases: Collection[str]) -> None:
         self._states, self._caller, self._agent = states, caller, agent
         self._acknowledgements = words.Acknowledgements(phrases)
-        self._echo = Echo(agent)
+        self._echo = Echo(agent, caller)
         self._held: list[_Words] = []
         self._committed: list[_Words] = []
         self._interim: _Words | None = None
@@ -165,7 +165,9 @@ class Draft:
                 and self._states.floor is Floor.FREE
                 and agent.talked_through(interim.start_t)
             )
-            if interim.voice and not (unfinished or passed):
+            # Words that kept coming, over a sound, are speech that the detector all but missed.
+            weak = interim.grown and not agent_busy and self._caller.murmur_t > interim.t - INTERIM_LAG_S
+            if (interim.voice or weak) and not (unfinished or passed):
                 self._stand_in_for_final(interim, self._caller.last_speech)
             self._interim = None
         for said in list(self._held):
@@ -284,7 +286,8 @@ class Draft:
     @property
     def unconfirmed(self) -> Burst | None:
         """The voice behind any words of the turn that stand in for their final."""
-        return self._stand_in.voice if self._stand_in and self._stand_in in self._turn else None
+        guess = self._stand_in
+        return guess.voice or Burst(guess.start_t) if guess and guess in self._turn else None
 
     def take(self) -> str:
         self._committed = self._turn

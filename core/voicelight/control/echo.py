@@ -7,7 +7,7 @@ from difflib import Match, SequenceMatcher
 from voicelight.control import events as ev
 from voicelight.control import words
 from voicelight.control.agent import Agent
-from voicelight.control.caller import LATEST_TRANSCRIPT_S, Burst
+from voicelight.control.caller import LATEST_TRANSCRIPT_S, Burst, Caller
 
 # The STT is shown to transcribe the echo by most of an utterance's words. With no voice behind them, it
 # is by this many, by the utterance's opening, or by two that come back too soon to be an answer.
@@ -22,11 +22,12 @@ REPEATED_SHARE = 0.7
 
 
 class Echo:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, agent: Agent, caller: Caller) -> None:
+        self._agent, self._caller = agent, caller
         self._heard = ev.EchoHeard(-math.inf)
         self.transcribed = False
         """Whether this STT writes the echo down."""
+        self._shown_t = math.inf  # by an interim, which counts until its final
         self._returned_t = -math.inf  # each word comes back once, and those up to here have
 
     def see(self, event: ev.Event) -> None:
@@ -37,17 +38,24 @@ class Echo:
         """The caller's words and the echo. `voice` is the caller's speech behind the transcript, if any."""
         written, played = words.split(transcript.text), self._unreturned(transcript.t, voice)
         runs = _shared(written, played)
-        self.transcribed |= bool(runs) and self._proves(runs, played, transcript.t, voice)
-        sounds = transcript.t < self._heard.t + LATEST_TRANSCRIPT_S
+        if voice and voice.start_t < self._shown_t < math.inf:
+            self._shown_t = math.inf  # that interim came before its voice was known
+        if runs and self._proves(runs, played, transcript.t, voice):
+            self._shown_t = min(self._shown_t, transcript.t)
+        proven = self.transcribed or self._shown_t < math.inf
+        self.transcribed |= proven and transcript.final
+        # Words that match nothing are misheard echo only if the caller cannot have said them.
+        misheard = self._caller.quiet_t < transcript.t - LATEST_TRANSCRIPT_S < self._heard.t
         echoed: set[int] = set()
-        if self.transcribed and played and (runs or sounds):
+        if proven and played and (runs or misheard):
             echoed = (
                 self._around_voice(runs, len(written), played, voice)
                 if voice
                 else _unless_long(runs, len(written), played)
             )
-        if voice and len(echoed) == len(written) and _may_have_said(voice, len(written), transcript.t):
-            echoed = set()
+        if voice and len(echoed) == len(written):  # though the voice must have said something
+            matched = {i for run in runs for i in range(run.a, run.a + run.size)}
+            echoed = set() if _may_have_said(voice, len(written), transcript.t) else matched
         if transcript.final and (returned := [run for run in runs if run.a in echoed]):
             self._returned_t = played[returned[-1].b + returned[-1].size - 1].t
         if transcript.final and voice and len(echoed) < len(written):
@@ -68,9 +76,8 @@ class Echo:
 
     def _proves(self, runs: list[Match], played: list[ev.WordHeard], t: float, voice: Burst | None) -> bool:
         count, first_t, started_t = sum(run.size for run in runs), played[runs[0].b].t, self._agent.started_t
-        most = first_t > started_t and count > max(
-            1, PROOF_SHARE * sum(heard.t > started_t for heard in played)
-        )
+        said = sum(not voice or heard.t < voice.start_t for heard in self._agent.words_since(started_t))
+        most = first_t > started_t and count > max(1, PROOF_SHARE * said)
         opening = t - OPENING_WITHIN_S < first_t < started_t + OPENING_S
         return most or (not voice and (opening or count >= (2 if t - first_t < TOO_SOON_S else PROOF_WORDS)))
 

@@ -41,8 +41,10 @@ class Edges:
             yield from self._end(now)
 
     def see(self, event: ev.Event) -> Iterator[cmd.Command]:
-        """While the agent is silent, a needless transcription costs less than a missed word."""
-        if isinstance(event, ev.Murmur) and self._states.reply is Reply.IDLE and not self._speaking:
+        """A needless transcription costs less than a missed word, though over a reply it costs more."""
+        if not isinstance(event, ev.Murmur) or self._speaking:
+            return
+        if event.like_speech or self._states.reply is Reply.IDLE:
             yield cmd.SpeechEdge(event.t, True, event.ago_s)
             yield cmd.SpeechEdge(event.t, False, 0.0)
 

@@ -43,6 +43,7 @@ class Murmur:
 
     t: float
     ago_s: float
+    like_speech: bool = False  # to Silero, which the frameworks themselves use
 
 
 @dataclass(frozen=True, slots=True)

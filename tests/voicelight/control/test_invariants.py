@@ -42,7 +42,7 @@ class Call(RuleBasedStateMachine):
         self.t, self.items, self.names = 0.0, [], (NAMES[i % len(NAMES)] for i in count())
         self.said, self.guesses, self.history, self.aside = [], [], [], []
         self.interim = self.candidate = self.revocable = self.voice_t = None
-        self.spoke_t = self.quiet_t = -math.inf
+        self.spoke_t = self.quiet_t = self.murmur_t = -math.inf
         self.level, self.candidates, self.ended = cmd.Resume, 0, False
 
     def tell(self, event):
@@ -151,7 +151,7 @@ class Call(RuleBasedStateMachine):
         text = self.text(kind)
         if final and not self.ended:
             self.said += tokens(text)
-        elif self.t < self.spoke_t + LATEST_TRANSCRIPT_S or self.interim == text:
+        elif self.t < max(self.spoke_t, self.murmur_t) + LATEST_TRANSCRIPT_S or self.interim == text:
             self.guesses += tokens(text)
         self.interim = None if final else text
         self.tell(ev.Transcript(self.t, text, final))
@@ -187,6 +187,12 @@ class Call(RuleBasedStateMachine):
                 self.tell(ev.BackgroundSpeech(self.t))
             self.tell(ev.WordHeard(self.t, f"a{next(self.names)}" + "?" * (asks and i == words - 1)))
 
+    @rule(gap=gaps)
+    def agent_echoes(self, gap):
+        self.agent_speaks(gap, 4, False, False, False)
+        self.tell(ev.EchoHeard(self.t, 0.2))
+        self.transcript(0.6, "echo", True)
+
     @rule(gap=gaps, p=st.sampled_from([0.01, 0.5, 0.99]), which=st.integers(0, 15), flag=st.booleans())
     def other_event(self, gap, p, which, flag):
         self.wait(gap)
@@ -195,7 +201,7 @@ class Call(RuleBasedStateMachine):
         event = [
             ev.Evidence(t, score.pause_t, score.text, p),
             ev.BackgroundSpeech(t),
-            ev.Murmur(t, 0.3),
+            ev.Murmur(t, 0.3, flag),
             ev.EchoHeard(t, 0.2, flag and self.voice_t is None),
             ev.AudioLagging(t, t - 1 if flag else None),
             ev.BargeIn(t, p),
@@ -210,6 +216,9 @@ class Call(RuleBasedStateMachine):
             ev.Expect(t, "yes_no" if flag else "digits"),
             ev.LanguageChanged(t, "es" if flag else "multi"),
         ][which]
+        if isinstance(event, ev.Murmur):  # 10: it may have been a voice
+            self.murmur_t = t
+            self.guesses += tokens(self.interim or "")
         self.tell(event)
 
     @rule(seconds=gaps, bridged=st.booleans())
@@ -291,7 +300,7 @@ def test_state_does_not_grow_with_the_call():
         for _ in range(50):
             call.utterance(rng.choice([0.1, 3.0]), 0.6, rng.choice(["words", "yes"]), rng.random() < 0.3)
             call.agent_speaks(1.5, 6, rng.random() < 0.5, rng.random() < 0.2, rng.random() < 0.2)
-            call.other_event(0.1, 0.5, rng.randrange(15), rng.random() < 0.5)
+            call.other_event(0.1, 0.5, rng.randrange(16), rng.random() < 0.5)
         call.items, call.history, call.said = call.items[-200:], call.history[-1:], call.said[-50:]
         sizes.append(size(call.controller, set()))
     assert max(sizes[6:]) < 1.2 * max(sizes[:3])

@@ -47,6 +47,7 @@ class VoiceDetector:
         # The last hop that was: clearly not speech, voiced, voiced and loud, the caller's speech, background.
         self._silent = self._voiced = self._loud = 0
         self._murmur: deque[int] = deque(maxlen=hops(2))  # The hops in which either leant.
+        self._silero_leant = 0  # How many of those were Silero's.
         self._spoke = self._background = -RESUMES_WITHIN
 
     def push(self, samples: Samples, echo: Sequence[bool] = ()) -> list[VoiceEvent]:
@@ -67,6 +68,7 @@ class VoiceDetector:
             self._silent = self._now
         if max(frame.p_speech, frame.p_silero) > 0.5:
             self._murmur.append(self._now)
+            self._silero_leant += frame.p_silero > 0.5
         event = self._await_sound(frame) if self._began is None else self._follow(frame, self._began, voiced)
         return event or self._end_murmur()
 
@@ -77,9 +79,13 @@ class VoiceDetector:
         unheard = (
             len(murmur) >= MURMUR and murmur[0] - self._spoke > SPEECH_HANGOVER and not self._caller.crowded
         )
-        event = Murmur(*self._since(murmur[0])) if unheard else None
-        murmur.clear()
+        event = Murmur(*self._since(murmur[0]), self._silero_leant >= MURMUR) if unheard else None
+        self._forget_murmur()
         return event
+
+    def _forget_murmur(self) -> None:
+        self._murmur.clear()
+        self._silero_leant = 0
 
     def _await_sound(self, frame: Frame) -> VoiceEvent | None:
         resuming = self._now - self._spoke < RESUMES_WITHIN
@@ -115,6 +121,8 @@ class VoiceDetector:
         elif self._now - self._voiced < (SPEECH_HANGOVER if is_speech else SOUND_HANGOVER):
             return None
         self._began = None
+        if is_speech:
+            self._forget_murmur()  # What still leans is a last word, too weak to be followed.
         return SoundStopped(*self._since(self._voiced - 1))
 
     def _faint_talk(self) -> BackgroundSpeech | None:
