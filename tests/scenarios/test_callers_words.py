@@ -120,12 +120,13 @@ async def test_words_with_no_final_are_kept_when_the_caller_goes_on(dial):
 
 
 @pytest.mark.parametrize("dial", ["core"], indirect=True)
-async def test_words_that_keep_coming_over_a_weak_sound_are_kept_without_their_final(dial):
+@pytest.mark.parametrize(("first", "like_speech"), [("Thursday", False), ("", True)])
+async def test_words_over_a_weak_voice_are_kept_without_their_final(dial, first, like_speech):
     async with dial() as call:
-        call.stt.send("Thursday", at=0.5, final=False)
+        call.stt.send(first, at=0.5, final=False)
         call.stt.send("Thursday please", at=1.0, final=False)
         await call.sleep_until(1.1)
-        call.agent.conversation.tell(ev.Murmur(call.now(), 0.9))
+        call.agent.conversation.tell(ev.Murmur(call.now(), 0.9, like_speech))
         await answered(call)
     assert call.said("user") == ["Thursday please"]
 
@@ -212,8 +213,8 @@ async def test_finals_that_come_late_get_one_reply_and_one_tool(dial, speculatio
     assert call.ear.heard() == "Paid in full." or apart_s > 0.5  # time enough to begin a reply to the first
 
 
-@pytest.mark.parametrize("where", ["models", "line"])
-async def test_no_tool_runs_while_the_audio_lags_the_transcripts(dial, where, monkeypatch):
+@pytest.mark.parametrize(("where", "final"), [("models", True), ("line", True), ("models", False)])
+async def test_no_tool_runs_while_the_audio_lags_the_transcripts(dial, where, final, monkeypatch):
     loop, hear = asyncio.get_running_loop(), None
     inline = loop.run_in_executor
 
@@ -230,7 +231,9 @@ async def test_no_tool_runs_while_the_audio_lags_the_transcripts(dial, where, mo
             monkeypatch.setattr(loop, "run_in_executor", lambda *job: loop.create_task(slowly(*job)))
         else:
             hear, call.caller.send = call.caller.send, late
-        await call.caller.play(speech("Yes.", 0.7, "No, wait."))
+        _, objection = call.caller.start(speech("Yes.", 0.7, "No, wait.").transcribed("Yes.", ""))
+        call.stt.send("No, wait.", at=objection.end + 0.25, final=final)
+        await call.sleep_until(objection.end)
         await call.settle(6)
     assert not call.llm.tools_started and " ".join(call.said("user")) == "Yes. No, wait."
     assert where == "line" or "overloaded" in call.errors.pop()

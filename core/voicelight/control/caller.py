@@ -49,7 +49,7 @@ class Caller:
         self._latencies: deque[float] = deque(maxlen=5)
         self.unsure_t = -math.inf
         """Until when words may yet come for a weak sound, or for one whose final was an earlier one's."""
-        self.murmur_t = -math.inf
+        self.murmur = ev.Murmur(-math.inf, 0.0)
         self._unheard_t = -math.inf  # arrival of the latest final with no sound behind it
 
     def see(self, event: ev.Event) -> None:
@@ -67,7 +67,7 @@ class Caller:
                 elif not burst.speech:
                     self.unsure_t = max(self.unsure_t, burst.end_t + self._weak_patience_s)
             case ev.Murmur():
-                self.murmur_t = event.t
+                self.murmur = event
                 self.unsure_t = max(self.unsure_t, event.t + self._weak_patience_s)
             case ev.BackgroundSpeech():
                 if event.t > self.crowded_t:

@@ -49,6 +49,7 @@ class _Words:
     voice: Burst | None = None
     doubt: Literal["acknowledgement", "echo", "faint", "early"] | None = None
     crowded: bool = False  # faint, while someone else was talking
+    overtook: bool = False  # it came while the audio lagged, so perhaps ahead of its voice
     grown: bool = False  # an interim that changed the one before it
 
     @property
@@ -79,6 +80,7 @@ class Draft:
 
     def see(self, event: ev.Event) -> Iterator[cmd.Command]:
         self._echo.see(event)
+        interim = self._interim
         match event:
             case ev.Transcript():
                 yield from self._read(event)
@@ -86,6 +88,10 @@ class Draft:
                 self._held.append(_Words(event.text.strip(), event.t, math.inf, event.t))  # said over nothing
             case ev.WordHeard() if self._states.reply is Reply.PROTECTED:
                 self._notice_t = event.t
+            case ev.SpeechStarted() if interim and (
+                interim.overtook or (interim.grown and not interim.voice)
+            ):
+                interim.voice = self._caller.last_speech  # audio can be held up, and the STT not
             case ev.Expect():
                 self.expectation = event.expectation
 
@@ -113,7 +119,7 @@ class Draft:
         else:
             if before and _starts_afresh(said, before):
                 self._stand_in_for_final(before, None)
-            self._interim = replace(said, grown=before is not None)
+            self._interim = replace(said, grown=before is not None, overtook=caller.heard_t < t)
         caller.worded(t)
 
     def _weigh(self, transcript: ev.Transcript, source: Burst | None) -> _Words:
@@ -165,8 +171,7 @@ class Draft:
                 and self._states.floor is Floor.FREE
                 and agent.talked_through(interim.start_t)
             )
-            # Words that kept coming, over a sound, are speech that the detector all but missed.
-            weak = interim.grown and not agent_busy and self._caller.murmur_t > interim.t - INTERIM_LAG_S
+            weak = not agent_busy and self._murmured(interim)
             if (interim.voice or weak) and not (unfinished or passed):
                 self._stand_in_for_final(interim, self._caller.last_speech)
             self._interim = None
@@ -184,6 +189,11 @@ class Draft:
                 said.doubt, said.crowded = None, False
             elif said.doubt is None and self._is_early(said) and now < self._notice_t + EARLY_WAIT_S:
                 said.doubt = "early"
+
+    def _murmured(self, interim: _Words) -> bool:
+        """Whether speech that the detector all but missed is behind it."""
+        murmur = self._caller.murmur
+        return murmur.t > interim.t - INTERIM_LAG_S and (interim.grown or murmur.like_speech)
 
     def _was_named(self, said: _Words) -> bool:
         return said.doubt == "acknowledgement" and self._agent.named(said.text, said.start_t)
@@ -223,6 +233,8 @@ class Draft:
             return -math.inf
         if self._voiced_interim:
             return max(interim.t, self._caller.quiet_t) + max(MISSING_FINAL_S, patience_s)
+        if self._caller.heard_t < interim.t:  # its sound has yet to be judged
+            return interim.t + LATE_FINAL_S
         return interim.t + (self._caller.long_patience_s if interim.grown else patience_s)
 
     @property

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from difflib import Match, SequenceMatcher
+from itertools import pairwise
 
 from voicelight.control import events as ev
 from voicelight.control import words
@@ -95,7 +96,12 @@ class Echo:
                 head = run.a + run.size
         if runs and runs[-1].size > 1 and runs[-1].a + runs[-1].size == count:
             tail = runs[-1].size if played[runs[-1].b].t > voice.start_t else 0
-        return {*range(head), *range(count - tail, count)}
+        echoed = {*range(head), *range(count - tail, count)}
+        for before, run in pairwise(runs):  # what stands where the voice was heard is the caller's
+            from_t, to_t = played[before.b + before.size - 1].t, played[run.b].t + self._heard.delay_s
+            if from_t < voice.end_t and to_t > voice.start_t:
+                echoed -= set(range(before.a + before.size, run.a))
+        return echoed
 
     def may_be(self, text: str, voice: Burst) -> bool:
         """Whether these words repeat the agent's, as an echo that has only just begun would."""

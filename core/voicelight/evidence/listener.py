@@ -116,6 +116,7 @@ class Listener:
         if language and language != self.judge.language and language.lower() not in wording.UNKNOWN:
             self.judge.language = language
             self._report(ev.LanguageChanged(self._clock(), str(language)))
+        self.check_lag()
         self._transcripts.put_nowait((text, final, over))
 
     async def caught_up(self) -> None:

@@ -52,9 +52,10 @@ def test_a_false_alarm_takes_no_word_from_an_answer(false_alarm, words):
     assert stored(*false_alarm, *spoken(5, "The morning or the afternoon?"), *answer) == [words]
 
 
-def test_a_word_in_the_midst_of_a_long_echo_is_kept():
+@pytest.mark.parametrize("last", ["safety.", "misheard"])
+def test_a_word_in_the_midst_of_a_long_echo_is_kept(last):
     reply = [*spoken(5, "All our calls are recorded for your safety."), ev.EchoHeard(7.4, 0.2)]
-    final = ev.Transcript(8.0, "All our Hello? calls are recorded for your safety.")
+    final = ev.Transcript(8.0, f"All our Hello? calls are recorded for your {last}")
     assert "Hello?" in stored(*ECHOED, *reply, *voice(5.9, 6.1), final)[0]
 
 
