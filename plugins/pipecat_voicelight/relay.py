@@ -44,9 +44,11 @@ class Relay:
         return self._announce_turn(partial(call, name, *arguments, **options), arguments[-1].content)
 
     async def _announce_turn(self, announce: Send, content: str) -> None:
-        if content and self._events is None:
+        if not content:
+            return
+        if self._events is None:
             await announce()
-        elif content and self._events is not None:
+        else:
             self._events.append(announce)
 
     async def _push_frame(

@@ -100,7 +100,7 @@ class Draft:
         source = caller.source_of(transcript)
         voice = source if source and source.speech else None
         text, echo = self._echo.split(transcript, voice) if words.is_speech(transcript.text) else ("", "")
-        said = self._weigh(replace(transcript, text=text), source) if text else None
+        said = self._weigh(replace(transcript, text=text), source, voice) if text else None
         if transcript.final and (said or not echo):
             caller.transcribed(source, t)
         if transcript.final and echo:
@@ -122,11 +122,11 @@ class Draft:
             self._interim = replace(said, grown=before is not None, overtook=caller.heard_t < t)
         caller.worded(t)
 
-    def _weigh(self, transcript: ev.Transcript, source: Burst | None) -> _Words:
+    def _weigh(self, transcript: ev.Transcript, source: Burst | None, voice: Burst | None) -> _Words:
         caller, text, t = self._caller, transcript.text, transcript.t
         end_t = min(source.end_t, t) if source else t - min(caller.latency_s, USUAL_LATENCY_S)
         start_t = source.start_t if source else end_t - SHORTEST_WORD_S
-        said = _Words(text, t, start_t, end_t, source if source and source.speech else None)
+        said = _Words(text, t, start_t, end_t, voice)
         faint = caller.is_faint(source, t)
         said.crowded = faint and t < caller.crowded_t
         likely = (transcript.p_backchannel or 0.0) >= SURE_BACKCHANNEL and len(words.tokens(text)) > 1
@@ -138,7 +138,7 @@ class Draft:
             wanted = self.expectation == "yes_no" or self._agent.invited(start_t)
             if words.is_hum(text) and not wanted and (source is None or source.sounding):
                 said.start_t = t - LATEST_TRANSCRIPT_S  # with no sound of its own, it may have come late
-        elif said.voice and said.voice.fits_echo and self._echo.may_be(text, said.voice):
+        elif voice and voice.fits_echo and self._echo.may_be(text, voice):
             said.doubt = "echo"
         elif faint:
             said.doubt = "faint"
@@ -231,7 +231,7 @@ class Draft:
         interim, patience_s = self._interim, self._caller.patience_s
         if interim is None:
             return -math.inf
-        if self._voiced_interim:
+        if interim.voice:
             return max(interim.t, self._caller.quiet_t) + max(MISSING_FINAL_S, patience_s)
         if self._caller.heard_t < interim.t:  # its sound has yet to be judged
             return interim.t + LATE_FINAL_S
@@ -275,7 +275,8 @@ class Draft:
     @property
     def interim_t(self) -> float | None:
         """When the interim that is part of `text` came."""
-        return self._interim.t if self._interim and self._voiced_interim else None
+        interim = self._voiced_interim
+        return interim.t if interim else None
 
     def awaited_t(self, now: float) -> float:
         """Until when more words may come, or faint ones prove to be the caller's."""
